@@ -1,5 +1,6 @@
 //! Aligned launches take the fast path. These tests read PTX and counters from a simulator, whatever the device.
 
+use tile_dsl::kernels::copy;
 use tile_dsl::prelude::*;
 use tile_dsl::sim::Counts;
 use workloads::kernels::{attention, full_attention, matmul};
@@ -7,6 +8,7 @@ use workloads::{ROWS, Row};
 
 use crate::elements::typed_matmul;
 use crate::fused::{batched_gelu, shifted_product, swiglu};
+use crate::support::{Placed, Storage, assert_same, matrix};
 
 /// Whether a device runs `sm_90a` code.
 pub fn is_hopper(device: &Device) -> bool {
@@ -156,4 +158,33 @@ fn large_attention_on_hopper_is_specialised() -> Result<(), Error> {
     let (x, mut out) = (device.zeros([16, 8192, 64])?, device.zeros([16, 8192, 64])?);
     assert_specialised(&full_attention::<_, 128, _>(out.partition::<1, 128, 64>(), &x, &x, &x, 1.0).ptx()?);
     Ok(())
+}
+
+/// The smaller share of each sector that the loads or the stores of a checked copy use.
+fn sectors_used_by_a_copy<E: Element>(shape: [usize; 2], storages: [Storage; 2], of: fn(usize) -> E) -> f64 {
+    let (device, values) = (Device::open("sim:sm_80").unwrap(), matrix(shape, |row, column| of(3 * row + column)));
+    let from = Placed::new(&device, shape, storages[0], &values, of(254)).unwrap();
+    let mut to = Placed::output(&device, shape, storages[1], of(255)).unwrap();
+    let counts = device.profile(|| copy(to.view_mut(), from.view()).launch()).unwrap().launches[0].total;
+    assert_same(&to.read().unwrap(), &values);
+    counts.load_efficiency().unwrap().min(counts.store_efficiency().unwrap())
+}
+
+#[test]
+fn rows_that_end_inside_a_vector_still_move_in_vectors() {
+    for width in 1008..1024 {
+        let bytes = sectors_used_by_a_copy([5, width], [Storage::Padded; 2], |x| x as u8);
+        let halves = sectors_used_by_a_copy([5, width], [Storage::Padded; 2], |x| f16::from_f32(x as f32));
+        // At worst, four pieces of one sector follow 32 whole sectors.
+        assert!(bytes > 31.0 / 36.0 && halves > 0.94, "rows of {width} use {bytes} and {halves}");
+    }
+}
+
+#[test]
+fn neighbouring_lanes_move_neighbouring_elements_of_misaligned_rows() {
+    for from in [Storage::OddPitch, Storage::TransposedOddPitch] {
+        let used = sectors_used_by_a_copy([255, 255], [from, Storage::OddPitch], |x| f16::from_f32(x as f32));
+        // A warp's 64 bytes touch three sectors.
+        assert!(used > 0.65, "{from:?} uses {used}");
+    }
 }

@@ -42,9 +42,6 @@ const MAX_BAND: u32 = 1024;
 const TENSOR_MAP_BYTES: usize = 128;
 const MAX_PARAMETER_BYTES: usize = 4096;
 
-/// So many threads on a multiprocessor may each have all the registers that one can.
-const UNCONSTRAINED_THREADS: u32 = 256;
-
 /// Compiles the kernel of a prepared [`tile_ir::Program`], for launches like the one with these `arguments`.
 /// [`Compiled::accepts`] says which those are.
 pub fn compile(
@@ -69,19 +66,14 @@ pub fn compile(
     let (entry, threads, paired_axis) =
         (ptx::entry_name(&kernel.name), plan.threads(), plan.order.pair.map(|pair| pair.axis));
     let cluster = 1 + u32::from(paired_axis.is_some());
-    let blocks_per_multiprocessor = plan.blocks_per_multiprocessor();
     let resident =
-        blocks_per_multiprocessor.filter(|_| plan.order.persistent).map(|blocks| blocks * target.multiprocessors);
-    // Left to guess, ptxas may spill to make room for more blocks than shared memory holds.
-    let fitting = target.shared_bytes.checked_div(plan.shared_bytes);
-    let fitting = fitting.filter(|&blocks| blocks * threads <= UNCONSTRAINED_THREADS);
-    let blocks_per_multiprocessor = blocks_per_multiprocessor.or(fitting);
+        plan.blocks_per_multiprocessor.filter(|_| plan.order.persistent).map(|blocks| blocks * target.multiprocessors);
     let text = ptx::Entry {
         name: &entry,
         architecture: target.architecture,
         threads,
         cluster,
-        blocks_per_multiprocessor,
+        blocks_per_multiprocessor: plan.blocks_per_multiprocessor,
         tensor_maps: tensor_maps.len(),
         parameters: &parameters,
         uses_shared: plan.shared_bytes > 0,

@@ -280,6 +280,8 @@ pub struct Plan {
     pub casts: Vec<Cast>,
     pub shared_bytes: u32,
     pub stages: u32,
+    /// How many blocks must fit a multiprocessor's registers, unless that is left to `ptxas`.
+    pub blocks_per_multiprocessor: Option<u32>,
     pub is_dependent: bool,
     /// Why a kernel for sm_90a has no producer.
     pub obstacle: Option<String>,
@@ -289,14 +291,6 @@ impl Plan {
     /// The tensor maps, in the order of the kernel's parameters.
     pub fn maps(&self) -> impl Iterator<Item = &TensorMapPlan> {
         self.casts.iter().filter_map(|cast| if let Cast::Map(map) = cast { Some(map) } else { None })
-    }
-
-    /// How many blocks must fit a multiprocessor's registers. Left to itself, `ptxas` would spill around tensor-core
-    /// products to make room for one more.
-    pub fn blocks_per_multiprocessor(&self) -> Option<u32> {
-        let (body, mut multiplies) = (&self.schedule.body, false);
-        body.walk(body.root(), &mut |_, inst| multiplies |= inst.op == Step::TensorMma);
-        self.producer.as_ref().map(|producer| producer.registers.blocks_per_multiprocessor).or(multiplies.then_some(1))
     }
 
     pub fn threads(&self) -> u32 {

@@ -3,9 +3,9 @@
 use tile_ir::{AtomicOp, Comparison, Element, MemoryOrder, Op, Value};
 
 use super::Emitter;
+use super::vectors::{Movement, Vector};
 use super::words::Address;
 use crate::Architecture;
-use crate::layout::subsets;
 use crate::ptx::{Class, Data, IntegerOp, Nesting, Opcode, Operand, Operands, Space};
 use crate::step::Transfer;
 
@@ -30,39 +30,34 @@ impl Emitter<'_> {
         wanted: bool,
     ) -> Vec<Operand> {
         let (operands, expected) = operands.split_at(operands.len() - usize::from(op == AtomicOp::CompareAndSwap));
-        let (place, layout, element) = (self.place(transfer, operands), &transfer.layout, transfer.tile.element);
-        let tiles: Vec<_> = expected.iter().chain([&place.operands.data]).map(|&tile| self.tile(tile)).collect();
-        let (order, class) = (transfer.access.order.expect("the verifier wants an order"), Class::of(element));
-        let (is_native, updates) = (self.has_atomic(op, element), self.is_first_holder(layout));
-        self.in_vectors(&place, wanted.then_some(class), |this, vector_bits| {
-            let vector_bits = if is_native { vector_bits } else { 0 };
-            let update = |first| {
-                let (address, inside) = (this.address(&place, first), this.is_inside(&place, first));
-                let values = tiles.iter().map(|tile| {
-                    let elements: Operands = subsets(vector_bits).map(|within| tile.at(first | within)).collect();
-                    let word = this.pack_all(&elements)[0];
-                    this.code.in_register(word)
-                });
-                Update { address, values: values.collect(), guard: this.code.and(inside, updates) }
-            };
-            let updates: Vec<Update> = place.vectors(vector_bits).map(update).collect();
-            let words: Vec<Operand> = if is_native {
-                updates.iter().flat_map(|update| this.native_atomic(op, element, order, update, wanted)).collect()
-            } else {
-                updates.chunks(BATCH).flat_map(|batch| this.swap_until_done(op, element, order, batch)).collect()
-            };
-            if !wanted {
-                return Vec::new();
-            }
-            let mut registers = vec![Operand::bits(class, 0); layout.register_count()];
-            for (first, word) in place.vectors(vector_bits).zip(words) {
-                let elements = this.unpack_all(&[word], class, 1 << vector_bits.count_ones());
-                subsets(vector_bits)
-                    .zip(elements)
-                    .for_each(|(within, x)| registers[layout.register_of(first | within)] = x);
-            }
-            registers
-        })
+        let (place, element) = (&self.place(transfer, operands), transfer.tile.element);
+        let (tile, expected) = (&self.tile(place.operands.data), expected.first().map(|&tile| self.tile(tile)));
+        let order = transfer.access.order.expect("the verifier wants an order");
+        let guard = self.is_first_holder(&transfer.layout);
+        let update = |this: &mut Self, Vector { index, address, guard, elements }: Vector<'_>| {
+            let expected = expected.as_ref().map(|tile| [tile.at(index)]);
+            let values = expected.iter().map(|element| &element[..]).chain([elements]).map(|elements| {
+                let word = this.pack_all(elements)[0];
+                this.code.in_register(word)
+            });
+            Update { address, guard, values: values.collect() }
+        };
+        if !self.has_atomic(op, element) {
+            let updates = place.vectors(0).map(|index| {
+                let (address, inside) = (self.address(place, index), self.is_inside(place, index));
+                let guard = self.code.and(inside, guard);
+                update(self, Vector { index, address, guard, elements: &[tile.at(index)] })
+            });
+            let updates: Vec<Update> = updates.collect();
+            return updates.chunks(BATCH).flat_map(|batch| self.swap_until_done(op, element, order, batch)).collect();
+        }
+        let instruction = &|this: &mut Self, vector: Vector<'_>| {
+            let (count, update) = (vector.elements.len(), update(this, vector));
+            let old = this.native_atomic(op, element, order, &update, wanted).filter(|_| wanted);
+            old.map_or(Vec::new(), |word| this.unpack_all(&[word], Class::of(element), count))
+        };
+        let outside = wanted.then_some(Operand::bits(Class::of(element), 0));
+        self.in_vectors(&Movement { place, guard, tile, outside, instruction })
     }
 
     fn has_atomic(&self, op: AtomicOp, element: Element) -> bool {

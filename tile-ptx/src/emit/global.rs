@@ -1,24 +1,29 @@
 //! Loads, stores and prefetches of boxes in global memory: one, or one for each position of some indices.
 
 use smallvec::SmallVec;
-use tile_ir::{Access, AccessOperands, Comparison, MAX_RANK, Value};
+use tile_ir::{Access, AccessOperands, MAX_RANK, Value};
 
-use super::Emitter;
+use super::vectors::{Movement, Vector};
 use super::words::Address;
+use super::{Emitter, Tile};
 use crate::Parameter;
 use crate::layout::{coordinate, subsets, union};
-use crate::ptx::{Class, Code, IntegerOp, Opcode, Operand, Operands, Space};
+use crate::ptx::{Class, IntegerOp, Opcode, Operand, Operands, Space};
 use crate::step::{BufferId, Cast, Transfer};
 
 /// An instruction holds a signed offset of 24 bits.
 const MAX_OFFSET: i64 = 1 << 23;
 
 /// Where one thread's part of a box lies.
+#[derive(Clone)]
 pub(super) struct Place<'a> {
-    transfer: &'a Transfer,
+    pub transfer: &'a Transfer,
     pub operands: AccessOperands<'a>,
     /// The address of the thread's first element.
-    first: Operand,
+    pub first: Operand,
+    /// Where the data starts along each axis of the tile.
+    pub starts: SmallVec<[Operand; MAX_RANK]>,
+    pub ends: SmallVec<[Operand; MAX_RANK]>,
     /// For each axis of the tile, in elements.
     strides: SmallVec<[Operand; MAX_RANK]>,
     /// For each tile of indices, likewise.
@@ -30,42 +35,37 @@ impl Place<'_> {
     pub fn vectors(&self, vector_bits: u32) -> impl Iterator<Item = u32> + use<> {
         subsets(self.transfer.layout.register_bits() & !vector_bits)
     }
+
+    /// The axis and length of the vectors, if the data may end within one.
+    pub fn split_axis(&self) -> Option<(usize, u32)> {
+        let may_split =
+            |&(axis, length): &(usize, u32)| self.ends[axis].immediate().is_none_or(|end| end % i64::from(length) != 0);
+        self.transfer.vector.filter(|_| self.transfer.splits_vectors).filter(may_split)
+    }
 }
 
 impl Emitter<'_> {
     pub(super) fn load(&mut self, transfer: &Transfer, operands: &[Value]) -> Vec<Operand> {
-        let place = self.place(transfer, operands);
-        let space = self.space(&transfer.access);
+        let (place, space) = (&self.place(transfer, operands), self.space(&transfer.access));
         // Two reads of an element that other blocks write may differ, so one thread makes it for all its holders.
-        let reads =
+        let guard =
             if transfer.access.order.is_some() { self.is_first_holder(&transfer.layout) } else { Operand::TRUE };
-        let (fill, layout) = (self.scalar(place.operands.data), &transfer.layout);
-        self.in_vectors(&place, Some(fill.class()), |this, vector_bits| {
-            let mut registers = vec![fill; layout.register_count()];
-            for first in place.vectors(vector_bits) {
-                let (address, inside) = (this.address(&place, first), this.is_inside(&place, first));
-                let guard = this.code.and(inside, reads);
-                let elements = this.load_vector(space, address, 1 << vector_bits.count_ones(), guard, fill);
-                subsets(vector_bits)
-                    .zip(elements)
-                    .for_each(|(within, x)| registers[layout.register_of(first | within)] = x);
-            }
-            registers
-        })
+        let (fill, layout) = (self.scalar(place.operands.data), transfer.layout);
+        let tile = &Tile { registers: vec![fill; layout.register_count()].into(), layout, shape: transfer.tile.shape };
+        let instruction = &|this: &mut Self, vector: Vector<'_>| {
+            this.load_vector(space, vector.address, vector.elements.len(), vector.guard, fill)
+        };
+        self.in_vectors(&Movement { place, guard, tile, outside: Some(fill), instruction })
     }
 
     pub(super) fn store(&mut self, transfer: &Transfer, operands: &[Value]) {
-        let place = self.place(transfer, operands);
-        let (tile, writes) = (self.tile(place.operands.data), self.is_first_holder(&transfer.layout));
-        self.in_vectors(&place, None, |this, vector_bits| {
-            for first in place.vectors(vector_bits) {
-                let (address, inside) = (this.address(&place, first), this.is_inside(&place, first));
-                let elements: Operands = subsets(vector_bits).map(|within| tile.at(first | within)).collect();
-                let guard = this.code.and(inside, writes);
-                this.store_vector(this.space(&transfer.access), address, &elements, guard);
-            }
+        let (place, space) = (&self.place(transfer, operands), self.space(&transfer.access));
+        let (tile, guard) = (&self.tile(place.operands.data), self.is_first_holder(&transfer.layout));
+        let instruction = &|this: &mut Self, vector: Vector<'_>| {
+            this.store_vector(space, vector.address, vector.elements, vector.guard);
             Vec::new()
-        });
+        };
+        self.in_vectors(&Movement { place, guard, tile, outside: None, instruction });
     }
 
     pub(super) fn prefetch(&mut self, transfer: &Transfer, buffer: BufferId, operands: &[Value]) {
@@ -78,8 +78,8 @@ impl Emitter<'_> {
         let bytes = element_bytes << vector_bits.count_ones();
         for first in place.vectors(vector_bits) {
             let mut read = Operand::word(bytes);
-            if let Some((axis, length)) = self.split_axis(&place) {
-                let distance = self.distance_to(self.scalar(place.operands.ends[axis]), layout, shape, axis);
+            if let Some((axis, length)) = place.split_axis() {
+                let distance = self.distance_to(place.ends[axis], layout, shape, axis);
                 let left = self.code.integer(IntegerOp::Sub, distance, Operand::word(coordinate(shape, axis, first)));
                 let left = self.code.integer(IntegerOp::Min, left, Operand::word(length));
                 read = self.code.integer(IntegerOp::Mul, left, Operand::word(element_bytes));
@@ -108,34 +108,6 @@ impl Emitter<'_> {
     fn pick(&self, place: &Place<'_>, pick: Value, index: u32) -> Operand {
         let pick = self.tile(pick);
         pick.at(index >> (place.transfer.tile.shape.element_bits() - pick.shape.element_bits()))
-    }
-
-    /// The axis and length of the vectors, if the data may end within one.
-    fn split_axis(&self, place: &Place<'_>) -> Option<(usize, u32)> {
-        let may_split = |&(axis, length): &(usize, u32)| {
-            self.scalar(place.operands.ends[axis]).immediate().is_none_or(|end| end % i64::from(length) != 0)
-        };
-        place.transfer.vector.filter(|_| place.transfer.splits_vectors).filter(may_split)
-    }
-
-    /// Makes an access in vectors; but element by element in a block whose data ends within one.
-    pub(super) fn in_vectors(
-        &mut self,
-        place: &Place<'_>,
-        result: Option<Class>,
-        mut access: impl FnMut(&mut Self, u32) -> Vec<Operand>,
-    ) -> Vec<Operand> {
-        let vector_bits = union(&place.transfer.vector_bits());
-        let Some((axis, length)) = self.split_axis(place) else { return access(self, vector_bits) };
-        let remainder = self.code.and(self.scalar(place.operands.ends[axis]), Operand::word(length - 1));
-        let is_even = self.code.compare(Comparison::Eq, remainder, Operand::word(0));
-        let classes =
-            result.into_iter().flat_map(|class| std::iter::repeat_n(class, place.transfer.layout.register_count()));
-        let results: Vec<Operand> = classes.map(|class| self.code.variable(class)).collect();
-        Code::branch(self, is_even, &results, |this, is_even| {
-            Some(access(this, if is_even { vector_bits } else { 0 }))
-        });
-        results
     }
 
     pub(super) fn place<'a>(&mut self, transfer: &'a Transfer, operands: &'a [Value]) -> Place<'a> {
@@ -175,7 +147,9 @@ impl Emitter<'_> {
         }
         let (offset, base) = (self.code.sum(class, terms), self.global_pointer(Parameter::Address(access.tensor)));
         let first = self.code.add_scaled(base, offset, transfer.tile.element.bytes() as i32);
-        Place { transfer, operands, first, strides, picked_strides }
+        let [starts, ends] =
+            [operands.starts, operands.ends].map(|edges| edges.iter().map(|&edge| self.scalar(edge)).collect());
+        Place { transfer, operands, first, starts, ends, strides, picked_strides }
     }
 
     pub(super) fn address(&mut self, place: &Place<'_>, index: u32) -> Address {
@@ -209,9 +183,9 @@ impl Emitter<'_> {
         if self.kernel.tensors[place.transfer.access.tensor].writable {
             conditions.push(self.is_real_block());
         }
-        for (axis, (&start, &end)) in place.operands.starts.iter().zip(place.operands.ends).enumerate() {
-            let too_early = self.is_before(self.scalar(start), layout, shape, axis, index);
-            conditions.extend([self.code.not(too_early), self.is_before(self.scalar(end), layout, shape, axis, index)]);
+        for (axis, (&start, &end)) in place.starts.iter().zip(&place.ends).enumerate() {
+            let too_early = self.is_before(start, layout, shape, axis, index);
+            conditions.extend([self.code.not(too_early), self.is_before(end, layout, shape, axis, index)]);
         }
         conditions.sort_by_key(|&condition| self.code.depth(condition));
         conditions.into_iter().fold(Operand::TRUE, |all, condition| self.code.and(all, condition))

@@ -15,6 +15,7 @@ mod launch;
 mod mma;
 mod shared;
 mod small_integers;
+mod vectors;
 mod warp;
 mod words;
 

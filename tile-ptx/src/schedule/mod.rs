@@ -61,7 +61,20 @@ pub fn schedule(
     let roles = producer.iter().map(|producer| &producer.schedule).chain([&schedule]);
     let casts = forms::casts(block, roles.map(|role| &role.body), oracle)?;
     let is_dependent = is_hopper && options.dependent;
-    let plan = Plan { schedule, producer, order, casts, shared_bytes: needed as u32, stages, is_dependent, obstacle };
+    let shared_bytes = needed as u32;
+    let blocks_per_multiprocessor =
+        sizing::blocks_per_multiprocessor(&schedule, producer.as_ref(), shared_bytes, limit);
+    let plan = Plan {
+        schedule,
+        producer,
+        order,
+        casts,
+        shared_bytes,
+        stages,
+        blocks_per_multiprocessor,
+        is_dependent,
+        obstacle,
+    };
     verify_plan(kernel, &plan);
     verify_casts(kernel, &plan, oracle, options);
     Ok(plan)

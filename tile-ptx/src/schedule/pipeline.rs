@@ -17,7 +17,7 @@ use crate::rewrite::{Copier, Rewrite, defined_within};
 use crate::step::{Body, BodyExt, Buffer, BufferId, Buffers, Step, Transfer};
 
 /// The fewest bytes that `cp.async` moves.
-const LEAST_COPY_BYTES: usize = 4;
+pub const LEAST_COPY_BYTES: usize = 4;
 
 pub fn pipeline(block: Block<'_>, body: &Body, oracle: &mut Oracle<'_>, depth: Depth, buffers: &mut Buffers) -> Body {
     Pipeline { block, copier: Copier::new(body), facts: Facts::about(body, oracle), depth, buffers, loops: Vec::new() }

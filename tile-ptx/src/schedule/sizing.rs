@@ -4,11 +4,11 @@ use cranelift_entity::EntitySet;
 use tile_ir::{BinaryOp, Op, Value};
 
 use super::Block;
-use super::pipeline::mma_sources;
+use super::pipeline::{LEAST_COPY_BYTES, mma_sources};
 use crate::CompileError;
 use crate::facts::{MAX_VECTOR_BYTES, Oracle};
 use crate::layout::{MmaUnit, WarpSpread, is_vector};
-use crate::step::{Body, BodyExt, Step};
+use crate::step::{Body, BodyExt, Producer, Schedule, Step};
 
 /// Accumulator registers for each thread: about half of all that it may have, or a quarter when the rest go to the
 /// operands of multiply-adds, or to the addresses of many narrow loads.
@@ -21,16 +21,29 @@ const MAX_PRODUCT_WARPS: u32 = 8;
 /// Of one thread.
 const MAX_REGISTERS: u32 = 255;
 
+/// So many threads on a multiprocessor may each have all the registers that one can.
+const UNCONSTRAINED_THREADS: u32 = 256;
+
+/// Blocks of up to this size are so many that one fewer hardly matters.
+const SMALL_BLOCK_THREADS: u32 = 128;
+
+/// The most of a tile that a thread of a light kernel holds.
+const LIGHT_BYTES: usize = 128;
+
 /// The number of warps in a block.
 pub fn warps(body: &Body, oracle: &Oracle<'_>) -> u32 {
     let factors = mma_sources(body, body.root());
-    let is_misaligned = factors.iter().any(|factor| match body.source(factor) {
-        Some((Op::Load(access), _)) if !is_vector(body.type_of(factor).shape) => {
-            u32::from(oracle.form(access.tensor).alignment) < MAX_VECTOR_BYTES
+    let matrices = factors.iter().filter_map(|factor| match (body.source(factor)?.0, body.type_of(factor).shape) {
+        (Op::Load(access), shape) if !is_vector(shape) => {
+            Some((oracle.form(access.tensor).alignment, shape.elements()))
         }
-        _ => false,
+        _ => None,
     });
-    let (mut largest, mut mma_threads, added) = (1, 0, added_to_totals(body));
+    let matrices: Vec<(u8, usize)> = matrices.collect();
+    let is_misaligned = matrices.iter().any(|&(alignment, _)| u32::from(alignment) < MAX_VECTOR_BYTES);
+    // What `cp.async` cannot move passes through registers, one for each element.
+    let ringless: usize = matrices.iter().filter(|it| usize::from(it.0) < LEAST_COPY_BYTES).map(|it| it.1).sum();
+    let (mut largest, mut mma_threads, added) = (1, ringless / FEW_ACCUMULATORS, added_to_totals(body));
     body.walk(body.root(), &mut |_, inst| {
         largest = inst.results.iter().map(|&result| body.type_of(result).shape.elements()).fold(largest, usize::max);
         if let (Step::Tile(Op::Mma | Op::FastMma), &[a, _, acc]) = (&inst.op, &inst.operands[..]) {
@@ -54,6 +67,26 @@ pub fn warps(body: &Body, oracle: &Oracle<'_>) -> u32 {
         (largest / 1024).clamp(8, 32)
     };
     warps as u32
+}
+
+/// How many blocks must fit a multiprocessor's registers. With no number, `ptxas` may spill to make room for one more.
+/// That pays only for large blocks of light threads, of which shared memory holds several.
+pub fn blocks_per_multiprocessor(
+    schedule: &Schedule,
+    producer: Option<&Producer>,
+    shared_bytes: u32,
+    limit: u32,
+) -> Option<u32> {
+    if let Some(producer) = producer {
+        return Some(producer.registers.blocks_per_multiprocessor);
+    }
+    let (body, threads, mut is_heavy) = (&schedule.body, 1 << schedule.thread_bits, false);
+    let bytes = |value: Value| schedule.layouts[value].register_count() * body.type_of(value).element.bytes();
+    body.walk(body.root(), &mut |_, inst| {
+        is_heavy |= inst.op == Step::TensorMma || inst.results.iter().any(|&result| bytes(result) > LIGHT_BYTES);
+    });
+    let are_few = limit.checked_div(shared_bytes).is_some_and(|blocks| blocks * threads <= UNCONSTRAINED_THREADS);
+    (is_heavy || are_few || threads <= SMALL_BLOCK_THREADS).then_some(1)
 }
 
 /// The terms that a loop adds to a tile which it carries. A product among them needs a second accumulator.

@@ -58,9 +58,6 @@ impl<'a> Site<'a> {
     fn layout_with(&self, block: Block<'_>, most: u32) -> Layout {
         let Some(last) = self.tile.shape.rank().checked_sub(1) else { return Layout::default() };
         let (axis, vector) = self.run.unwrap_or((last, 1));
-        // Misaligned elements move one by one, but a thread that has a word's worth needs fewer addresses and registers.
-        let vector =
-            vector.max(self.run.map_or(1, |_| 4 / self.tile.element.bytes() as u32)).min(self.tile.shape.extent(axis));
         Layout::coalesced(self.tile.shape, axis, vector.min(most), block.thread_bits)
     }
 

@@ -1,14 +1,43 @@
 //! GPU tile kernels as ordinary typed Rust.
+//!
+//! rustc checks every shape, our own compiler makes PTX, and the NVIDIA driver runs it. With no GPU, the same kernels
+//! run on a CPU device and in a PTX simulator.
+//!
+//! | To | See |
+//! |---|---|
+//! | Write a kernel | [`kernel`], the types in [`lang`], and the ops in [`lang::ops`] |
+//! | Run it | [`Devices::auto`], [`Array`] and [`Launch`] |
+//! | Call a tuned one | [`kernels`] |
+//!
+//! The [`prelude`] has all that most programs need. The manual is in this package's `docs` folder; start at
+//! `tutorial.md`.
 
 mod devices;
 
 pub use devices::Devices;
-pub use tile_core::*;
+pub use tile_core::prelude::{Carry, Parameter, device, kernel};
+#[doc(hidden)]
+pub use tile_core::{__in_kernel, __on_matrix, __private};
+pub use tile_core::{
+    Ahead, Array, ArrayView, ArrayViewMut, Bits, Device, Element, Error, Event, Factor, FileProblem, Float, Form,
+    Graph, Hardware, Integer, Launch, LaunchOptions, Number, Packed, Pinned, Real, Report, Stream, dlpack, e4m3, e5m2,
+    i4x8, lang, launch, shape, tf32, tune, u4x8,
+};
 pub use tile_cuda::{Export, Gpu, LoadedKernel, Profile, Simulation, sim};
 #[cfg(any(feature = "ndarray", feature = "npy", feature = "safetensors"))]
 pub use tile_formats::*;
 #[doc(inline)]
 pub use tile_kernels as kernels;
+
+/// What the methods of arrays and views take and return.
+pub mod array {
+    pub use tile_core::array::{LayoutError, OneAbove, Ranges, Rank};
+}
+
+/// What the methods of devices, streams and reports take and return.
+pub mod device {
+    pub use tile_core::device::{Buffer, CodeReport, Completion, Holder, RawStream, TileLayout, Use};
+}
 
 /// Everything that kernels and the code that launches them usually need.
 pub mod prelude {
@@ -17,34 +46,18 @@ pub mod prelude {
     pub use crate::Devices;
 }
 
+/// The Rust in each page of the manual runs as a doctest.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/language.md")]
-struct LanguageManual;
+mod manual {
+    macro_rules! pages {
+        ($($page:ident),*) => {$(
+            #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
 
-#[cfg(doctest)]
-#[doc = include_str!("../docs/memory.md")]
-struct MemoryManual;
+    pages!(tutorial, porting, language, promises, runtime, library, interop, debugging, layouts);
 
-#[cfg(doctest)]
-#[doc = include_str!("../docs/numbers.md")]
-struct NumbersManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/library.md")]
-struct LibraryManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/tuning.md")]
-struct TuningManual;
-
-#[cfg(all(doctest, feature = "ndarray", feature = "npy", feature = "safetensors"))]
-#[doc = include_str!("../docs/interop.md")]
-struct InteropManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/streams.md")]
-struct StreamsManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+}

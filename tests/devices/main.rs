@@ -24,6 +24,7 @@ mod gathers;
 mod graphs;
 mod integers;
 mod interop;
+mod layouts;
 mod library;
 mod maths;
 mod memory;

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
-use tile_core::device::{CodeReport, PreparedKernel, dump, lock};
+use tile_core::device::{CodeReport, PreparedKernel, TileLayout, dump, lock};
 use tile_core::{Error, Form, LaunchOptions};
 use tile_ir::Arguments;
-use tile_ptx::{Architecture, Compiled, Options, Target};
+use tile_ptx::{Architecture, Compiled, Options, Placement, Target};
 
 use crate::checks::Checks;
 use crate::driver::{Driver, Function, Properties};
@@ -141,7 +141,22 @@ impl Kernels {
             forms: kernel.ir().tensors.values().map(|tensor| tensor.name.clone()).zip(forms).collect(),
             assumptions: choices.assumptions,
             slow_paths: choices.slow_paths,
+            layouts: choices.placements.iter().map(layout).collect(),
             ptx: variant.labelled(label).0,
         }
+    }
+}
+
+fn layout(placement: &Placement) -> TileLayout {
+    let Placement { location, op, tile, .. } = *placement;
+    TileLayout {
+        file: location.file,
+        line: location.line,
+        op,
+        element: tile.element.to_string(),
+        shape: tile.shape.extents().map(|extent| extent as usize).collect(),
+        registers: placement.registers(),
+        lanes: placement.lanes(),
+        warps: placement.warps(),
     }
 }

@@ -4,6 +4,7 @@ use tile_ir::{Kernel, TensorId};
 
 use crate::Form;
 use crate::facts::{MAX_VECTOR_BYTES, Oracle};
+use crate::placements::{Placement, placements};
 use crate::step::{Cast, Plan, Step};
 
 /// What a person who is tuning a kernel would want to know of its code.
@@ -17,6 +18,8 @@ pub struct Choices {
     pub assumptions: Vec<String>,
     /// Each fast path that was not taken, and why.
     pub slow_paths: Vec<String>,
+    /// Where each tile lies in registers.
+    pub placements: Vec<Placement>,
 }
 
 impl Choices {
@@ -57,6 +60,7 @@ impl Choices {
             }
         }
         let forms = kernel.tensors.keys().map(form).collect();
-        Choices { stages: plan.stages, forms, assumptions: oracle.assumptions(), slow_paths }
+        let placements = placements(&plan.schedule);
+        Choices { stages: plan.stages, forms, assumptions: oracle.assumptions(), slow_paths, placements }
     }
 }

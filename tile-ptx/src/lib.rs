@@ -13,6 +13,7 @@ mod error;
 mod facts;
 mod hopper;
 mod layout;
+mod placements;
 mod plan;
 mod ptx;
 mod rewrite;
@@ -24,6 +25,7 @@ mod verify;
 
 pub use choices::Choices;
 pub use error::CompileError;
+pub use placements::Placement;
 pub use plan::{Compiled, ErrorWord, MAX_MAP_RANK, Parameter, TensorMapPlan, TensorMapView, whole_clusters};
 pub use target::{Architecture, Form, Options, Target};
 use tile_ir::{Arguments, Kernel};

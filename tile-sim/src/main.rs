@@ -13,7 +13,7 @@ use tile_sim::{Error, Options};
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
-    /// The description of the launch; see docs/simulator.md.
+    /// The description of the launch; see docs/debugging.md.
     launch: PathBuf,
     /// Write every buffer, as the kernel left it, to this safetensors file.
     #[arg(long, value_name = "FILE")]

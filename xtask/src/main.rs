@@ -3,6 +3,9 @@
 mod bench;
 mod bundle;
 mod compile;
+#[cfg(test)]
+mod manual;
+mod package;
 mod process;
 
 use std::path::PathBuf;
@@ -27,6 +30,8 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },
+    /// Build and run the README's program outside the checkout, from a git URL and from the `.crate` files.
+    PackageCheck,
     /// Run the hardware probes, the device suite and the benchmarks on TILE_DEVICE, by default `cuda`.
     #[command(hide = true)]
     RunBundle(bundle::RunOptions),
@@ -50,6 +55,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Ptx { out } => compile::write_rows(&out)?.iter().for_each(|(stem, ms)| println!("{stem}: {ms:.2} ms")),
         Task::Bench(options) => bench::run(&options)?,
         Task::GpuBundle { out } => bundle::build(&out)?,
+        Task::PackageCheck => package::check()?,
         Task::RunBundle(options) => return bundle::run(&options),
         Task::Compile { kernel } => println!("{}", serde_json::to_string(&compile::in_this_process(&kernel)?)?),
         Task::Launch { kernel } => println!("{}", bench::launch::in_this_process(&kernel)?),

@@ -145,7 +145,13 @@ macro_rules! views {
                 self.buffer
             }
 
+            /// The device address of the element whose indices are all 0, for [`Device::enqueue`].
+            pub fn address(&self) -> u64 {
+                self.argument().address
+            }
+
             /// This view as a kernel sees it, for [`Device::launch`].
+            #[doc(hidden)]
             #[inline]
             pub fn argument(&self) -> TensorArgument {
                 self.layout.argument(self.buffer.address(), size_of::<E>())

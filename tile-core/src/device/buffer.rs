@@ -58,6 +58,7 @@ impl<'a> Use<'a> {
     }
 
     /// Whether the work may write it.
+    #[doc(hidden)]
     #[inline]
     pub fn writes(&self) -> bool {
         self.access != Access::Read
@@ -146,6 +147,7 @@ impl Buffer {
     }
 
     /// Queues a copy of the whole allocation.
+    #[doc(hidden)]
     pub fn duplicate(&self) -> Result<Buffer, Error> {
         let (from, bytes) = (self.address(), self.bytes());
         // SAFETY: both allocations are of that size.

@@ -18,6 +18,7 @@ impl Device {
     /// of `uses`, which are buffers of this device. Those that the kernel writes must be marked so and borrowed
     /// exclusively, and the others shared, until this returns. The grid must be the one that each writable tensor's
     /// partition gives, or blocks could race.
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn launch(
         &self,
@@ -141,6 +142,7 @@ impl Device {
     }
 
     /// Checks a launch, and compiles and loads its code.
+    #[doc(hidden)]
     pub fn compile(
         &self,
         kernel: &PreparedKernel,
@@ -157,6 +159,7 @@ impl Device {
     }
 
     /// Checks a launch, and describes the code that it would run.
+    #[doc(hidden)]
     pub fn report(
         &self,
         kernel: &PreparedKernel,

@@ -12,6 +12,7 @@ mod future;
 mod graph;
 mod kernel;
 mod launching;
+mod layouts;
 mod memo;
 mod options;
 mod order;
@@ -34,6 +35,7 @@ pub use event::Event;
 pub use future::Completion;
 pub use graph::Graph;
 pub use kernel::PreparedKernel;
+pub use layouts::{Holder, TileLayout};
 pub use memo::{Likeness, Memo};
 pub use options::{Form, LaunchOptions};
 pub use pinned::Pinned;
@@ -94,6 +96,7 @@ impl Device {
     }
 
     /// Wraps an implementation.
+    #[doc(hidden)]
     pub fn new(backend: impl Backend) -> Device {
         let order = Order::new(backend.queues().default_stream());
         let (fault, unreported, has_foreign) = Default::default();
@@ -101,6 +104,7 @@ impl Device {
     }
 
     /// The implementation.
+    #[doc(hidden)]
     #[inline]
     pub fn backend(&self) -> &dyn Backend {
         &*self.0.backend

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Form;
+use super::{Form, TileLayout};
 
 /// What [`Launch::report`](crate::Launch::report) returns. `Display` prints it for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +38,8 @@ pub struct CodeReport {
     pub forms: Vec<(String, Form)>,
     /// Each fast path that was not taken, and why.
     pub slow_paths: Vec<String>,
+    /// Where each tile lies in registers. An exported kernel has none.
+    pub layouts: Vec<TileLayout>,
     /// The code.
     pub ptx: String,
 }

@@ -11,6 +11,7 @@ use crate::lang::*;
 use crate::{Array, ArrayView, ArrayViewMut, Device, Element};
 
 /// A launch's arguments, with whatever held them taken apart.
+#[doc(hidden)]
 #[derive(Default)]
 pub struct Passed<'a> {
     pub(super) request: Recycled,

@@ -37,7 +37,7 @@ pub use witnesses::{Segments, UniqueIds};
 
 use self::ahead::Planned;
 use self::request::Note;
-use crate::device::{PreparedKernel, Report};
+use crate::device::{CodeReport, PreparedKernel, Report, TileLayout};
 use crate::lang::chosen::{self, Chosen};
 use crate::lang::parameter::Slot;
 use crate::lang::tracer;
@@ -229,8 +229,18 @@ impl<'a> Launch<'a> {
 
     /// The PTX that [`launch`](Self::launch) would run. The CPU device has none.
     pub fn ptx(&self) -> Result<String, Error> {
+        Ok(self.code()?.ptx)
+    }
+
+    /// Which lane and register hold each element of each tile, in the code that [`launch`](Self::launch) would run.
+    /// The CPU device has no such code.
+    pub fn layouts(&self) -> Result<Vec<TileLayout>, Error> {
+        Ok(self.code()?.layouts)
+    }
+
+    fn code(&self) -> Result<CodeReport, Error> {
         let Report { code, device, .. } = self.report()?;
-        code.map(|code| code.ptx).ok_or(Error::NoPtx { device })
+        code.ok_or(Error::NoPtx { device })
     }
 
     /// Describes the code that [`launch`](Self::launch) would run: its variant, its tensors' forms, its shared memory,
@@ -246,6 +256,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Traces the kernel afresh, past the cache, for tools that read its IR or time its compilation.
+    #[doc(hidden)]
     pub fn trace(&self) -> Result<PreparedKernel, Error> {
         Ok(self.cold_trace()?.kernel)
     }

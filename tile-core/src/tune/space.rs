@@ -100,6 +100,7 @@ pub(super) type Candidates<'a> =
 pub(super) type Point = SmallVec<[u16; 8]>;
 
 /// Leads the macro's closure to one candidate.
+#[doc(hidden)]
 #[derive(Default)]
 pub struct Picker {
     point: Point,

@@ -209,7 +209,7 @@ impl Variant {
             paired_axis,
             resident_blocks,
             is_dependent,
-            choices: ptx::Choices { stages, forms, assumptions, slow_paths },
+            choices: ptx::Choices { stages, forms, assumptions, slow_paths, placements: _ },
         } = compiled.clone();
         let tensor_maps = tensor_maps.into_iter().map(|map| {
             let ptx::TensorMapPlan { tensor, element_bytes, axes, box_extents, swizzle_bytes } = map;
@@ -268,6 +268,7 @@ impl Variant {
                 forms: self.notes.forms.iter().map(|&form| form.restore()).collect(),
                 assumptions: self.notes.assumptions.clone(),
                 slow_paths: self.notes.slow_paths.clone(),
+                placements: Vec::new(),
             },
             resident_blocks: resident.map(|blocks| ptx::whole_clusters(blocks, self.cluster)),
         }

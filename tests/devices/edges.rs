@@ -210,3 +210,41 @@ fn lengths_pass_through_select_spread_and_transpose() {
         Ok(())
     });
 }
+
+/// The left factor is padded with zeros, as it is loaded or afterwards, or else with ones. The right one hangs over.
+#[kernel]
+fn half_padded(c: &mut Tensor_2<f32, 16, 16>, a: &Tensor_2<f16, -1, -1>, b: &Tensor_2<f32, -1, -1>, way: Known<u8>) {
+    let (a, b, mut sum) = (a.tiles(shape![16, 16]), b.tiles(shape![16, 16]), full(shape![16, 16], 0.0f32));
+    for k in 0..a.count(1) {
+        let left = match way.0 {
+            0 => a.padded(f16::ZERO).load((0, k)),
+            1 => a.load((0, k)).filled(f16::ZERO),
+            _ => a.padded(f16::ONE).load((0, k)),
+        };
+        let (left, right) = (left.cast::<f32>(), b.load((k, 0)) + 1.0);
+        sum += if way.0 == 1 {
+            mma(right.transpose(), left.transpose(), Tile_2::default()).transpose()
+        } else {
+            mma(left, right, Tile_2::default())
+        };
+    }
+    c.store(sum);
+}
+
+#[test]
+fn a_factor_that_is_padded_with_zeros_multiplies_one_that_hangs_over() {
+    on_each_device(|device| {
+        let (a, mut c) = (device.upload([3, 21], &[f16::ONE; 63])?, device.zeros([3, 2])?);
+        for (way, depth, expected) in
+            [(0, 21, Some(63.0)), (1, 21, Some(63.0)), (0, 25, Some(63.0)), (0, 20, None), (2, 21, None)]
+        {
+            let b = device.upload([depth, 2], &vec![2.0; 2 * depth])?;
+            match (half_padded(c.partition(), &a, &b, way).launch().and_then(|()| c.to_vec()), expected) {
+                (Ok(found), Some(expected)) => assert_eq!(found, [expected; 6]),
+                (Err(error), None) => assert!(error.to_string().contains("inner lengths"), "{error}"),
+                (outcome, _) => panic!("way {way} with a depth of {depth} gives {outcome:?}"),
+            }
+        }
+        Ok(())
+    });
+}

@@ -10,14 +10,15 @@ pub(super) enum Bound {
     Shortest,
     /// The longest length that went into the tile. Above `Shortest` it means doubt, and below it, any length.
     Longest,
-    /// From where on an `in_bounds` mask is known to be false. Other tiles have their extent here.
-    FalseFrom,
+    /// From where on an `in_bounds` mask is known to be false, or numbers to be padded with zeros. Other tiles have
+    /// their extent here.
+    ZeroFrom,
     /// From where on the complement of such a mask is known to be true.
     TrueFrom,
 }
 
 impl Bound {
-    pub const ALL: [Bound; 4] = [Bound::Shortest, Bound::Longest, Bound::FalseFrom, Bound::TrueFrom];
+    pub const ALL: [Bound; 4] = [Bound::Shortest, Bound::Longest, Bound::ZeroFrom, Bound::TrueFrom];
 }
 
 /// One scalar that a loop or branch may have to carry beside the tile in `slot`.
@@ -219,13 +220,13 @@ impl Terms<Leaf> {
     pub(super) fn absorb_unit(&mut self, length: Length, unit: Length) -> Length {
         let zero = self.int(0);
         let present = unit.bounds.map(|bound| self.compare(Comparison::Gt, bound, zero));
-        let [has_data, may_have_data, not_false, not_true] = present;
+        let [has_data, may_have_data, not_zero, not_true] = present;
         let doubt = if unit.certain { zero } else { self.select(may_have_data, length.size, zero) };
-        let [shortest, longest, false_from, true_from] = length.bounds;
+        let [shortest, longest, zero_from, true_from] = length.bounds;
         let bounds = [
             self.select(has_data, shortest, zero),
             self.select(has_data, longest, doubt),
-            self.select(not_false, false_from, zero),
+            self.select(not_zero, zero_from, zero),
             self.select(not_true, true_from, zero),
         ];
         if bounds == length.bounds {

@@ -3,7 +3,7 @@
 use super::analysis::{Analysis, Mask};
 use super::length::{Bound, Culprits, Length};
 use crate::prepare::terms::Term;
-use crate::{Access, BinaryOp, Comparison, EdgeOp, Element, Inst, Op, Reduction, Shape, UnaryOp};
+use crate::{Access, BinaryOp, Comparison, EdgeOp, Element, Inst, Op, Reduction, Shape, UnaryOp, Value};
 
 impl Analysis<'_> {
     /// The lengths of the result of an op that has no regions.
@@ -61,14 +61,18 @@ impl Analysis<'_> {
             EdgeOp::Filled => {
                 let (length, fill) = (self.operand(inst, 0, axis), self.term(operands[1]));
                 self.mask(inst, 0, axis, length.shortest(), fill);
-                if self.terms.fits_any(&length) { any } else { length.whole() }
+                if self.terms.fits_any(&length) {
+                    return any;
+                }
+                let is_padded = self.terms.constant(fill) == Some(0) && !self.is_mask(operands[0]);
+                with_bound(length.whole(), Bound::ZeroFrom, if is_padded { length.shortest() } else { any.size })
             }
             EdgeOp::InBounds => {
                 let (length, fill) = (self.term(operands[axis]), self.terms.bool(false));
                 if length != any.size {
                     self.needs.entry(inst).or_default().masks.push(Mask { operand: 0, axis, length, fill });
                 }
-                with_bound(any, Bound::FalseFrom, length)
+                with_bound(any, Bound::ZeroFrom, length)
             }
             _ => unreachable!("{op:?} has a rule of its own"),
         }
@@ -77,10 +81,13 @@ impl Analysis<'_> {
     fn element_wise(&mut self, inst: Inst, axis: usize) -> Length {
         let data = &self.graph[inst];
         let operand = |position| self.operand(inst, position, axis);
-        let (first, is_mask) = (operand(0), self.graph.type_of(data.results[0]).element == Element::Bool);
+        let (first, is_mask) = (operand(0), self.is_mask(data.results[0]));
         match data.op {
             _ if let Some(&total) = self.flow.updates.get(&inst) => self.update(inst, total, axis),
-            Op::Cast => Length { zeroed: first.zeroed, ..first.computed() },
+            Op::Cast if is_mask || self.is_mask(data.operands[0]) => {
+                Length { zeroed: first.zeroed, ..first.computed() }
+            }
+            Op::Cast => first,
             Op::Unary(UnaryOp::Not) if is_mask => {
                 let [shortest, longest, false_from, true_from] = first.bounds;
                 Length { bounds: [shortest, longest, true_from, false_from], ..first.computed() }
@@ -88,13 +95,13 @@ impl Analysis<'_> {
             Op::Binary(op @ (BinaryOp::And | BinaryOp::Or)) if is_mask => {
                 // Where one side settles the result, the other's overhang does not matter.
                 let (second, settled) =
-                    (operand(1), if op == BinaryOp::And { Bound::FalseFrom } else { Bound::TrueFrom });
+                    (operand(1), if op == BinaryOp::And { Bound::ZeroFrom } else { Bound::TrueFrom });
                 let end = self.terms.least(first.bound(settled), second.bound(settled), first.size);
                 let [first, second] = [first, second].map(|side| self.terms.cover(side, end, inst));
                 with_bound(self.terms.combine(first, second, inst), settled, end)
             }
             Op::Select => {
-                let arms = [(operand(1), Bound::FalseFrom), (operand(2), Bound::TrueFrom)];
+                let arms = [(operand(1), Bound::ZeroFrom), (operand(2), Bound::TrueFrom)];
                 arms.into_iter().fold(first, |length, (arm, unused)| {
                     let arm = self.terms.cover(arm, first.bound(unused), inst);
                     self.terms.combine(length, arm, inst)
@@ -204,10 +211,16 @@ impl Analysis<'_> {
     fn mma(&mut self, inst: Inst) -> Vec<Length> {
         let (a, b) = (self.operand(inst, 0, 1), self.operand(inst, 1, 0));
         let inner = self.terms.combine(a, b, inst);
-        let equal = if a.is_exact() && b.is_exact() {
-            self.terms.compare(Comparison::Eq, a.shortest(), b.shortest())
-        } else {
-            self.terms.is_certain(&inner)
+        let is_padded = |side: &Length| side.is_full() && side.is_exact() && side.bound(Bound::ZeroFrom) != side.size;
+        let equal = match [(a, b), (b, a)].into_iter().find(|(side, other)| is_padded(side) && !other.is_full()) {
+            // Where only padding meets the overhang, the product is the same whichever length is meant.
+            Some((padded, other)) => {
+                let reaches = self.terms.compare(Comparison::Le, padded.bound(Bound::ZeroFrom), other.shortest());
+                let certain = self.terms.is_certain(&other);
+                self.terms.binary(BinaryOp::And, reaches, certain)
+            }
+            None if a.is_exact() && b.is_exact() => self.terms.compare(Comparison::Eq, a.shortest(), b.shortest()),
+            None => self.terms.is_certain(&inner),
         };
         self.require(inst, equal, &a.blaming(&b), || "the inner lengths of this `mma` differ or are in doubt".into());
         // Both sides need zeros, for the other's overhang may hold an infinity.
@@ -244,6 +257,10 @@ impl Analysis<'_> {
 
     pub(super) fn operand(&self, inst: Inst, position: usize, axis: usize) -> Length {
         self.lengths(self.graph[inst].operands[position])[axis]
+    }
+
+    pub(super) fn is_mask(&self, tile: Value) -> bool {
+        self.graph.type_of(tile).element == Element::Bool
     }
 
     fn fill(&mut self, element: Element, number: f32) -> Term {

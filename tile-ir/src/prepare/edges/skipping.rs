@@ -13,8 +13,13 @@ impl Analysis<'_> {
         let (_, operands) = data.op.access_in(&data.operands).expect("only accesses come here");
         let zeroed = matches!(data.op, Op::Load(_)) && self.graph.constant(operands.data) == Some(0);
         let picking = operands.picks.first().map_or(&[][..], |&mask| self.lengths(mask));
-        let boxed = fresh[picking.len()..].iter().map(|length| length.whole());
-        picking.iter().map(|length| Length { zeroed, resumable: false, ..length.computed() }).chain(boxed).collect()
+        let is_padded = zeroed && !self.is_mask(operands.data);
+        let mut lengths: Vec<Length> =
+            picking.iter().map(|length| Length { zeroed, resumable: false, ..length.computed() }).collect();
+        for (any, &end) in fresh.iter().zip(operands.ends).skip(lengths.len()) {
+            lengths.push(with_bound(any.whole(), Bound::ZeroFrom, if is_padded { self.term(end) } else { any.size }));
+        }
+        lengths
     }
 
     pub(super) fn skipping(&mut self, inst: Inst) -> Vec<Length> {
@@ -23,12 +28,12 @@ impl Analysis<'_> {
         let combine = |axis| {
             // Where an `in_bounds` mask is false anyway, the others' overhang does not matter.
             let mask = self.operand(inst, 0, axis);
-            let end = mask.bound(Bound::FalseFrom);
+            let end = mask.bound(Bound::ZeroFrom);
             let length = (0..operands.len()).fold(self.terms.cover(mask, end, inst), |length, position| {
                 let tile = self.terms.cover(self.operand(inst, position, axis), end, inst);
                 self.terms.combine(length, tile, inst)
             });
-            with_bound(length, Bound::FalseFrom, end)
+            with_bound(length, Bound::ZeroFrom, end)
         };
         let lengths: Vec<Length> = (0..rank).map(combine).collect();
         let off = self.terms.bool(false);

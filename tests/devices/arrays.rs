@@ -155,6 +155,8 @@ fn every_element_type_and_rank_survives_a_round_trip() -> Result<(), Error> {
         let mut array = device.zeros::<E, R>(shape)?;
         assert_eq!(array.to_vec()?, vec![E::default(); values.len()]);
         array.copy_from_slice(values)?;
+        let (refusal, array) = array.into_shape([values.len() + 1]).unwrap_err().into_parts();
+        assert!(matches!(refusal, Error::Layout(_)), "{refusal}");
         assert_eq!(array.into_shape([values.len()])?.to_vec()?, values);
         Ok(())
     }

@@ -144,11 +144,13 @@ fn safe_code_cannot_race_through_an_exported_array() -> Result<(), Error> {
 
         let mut y = device.zeros([1, 2])?;
         let mut graph = device.record(|| add_to(y.partition(), &x).launch())?;
-        let refusal = y.into_dlpack::<DLManagedTensor>(&streams[0]).unwrap_err().to_string();
-        assert!(refusal.contains("a graph still uses this array"), "{refusal}");
+        let (refusal, y) = y.into_dlpack::<DLManagedTensor>(&streams[0]).unwrap_err().into_parts();
+        assert!(refusal.to_string().contains("a graph still uses this array"), "{refusal}");
         graph.replay()?;
         drop(graph);
-        x.into_dlpack::<DLManagedTensor>(&streams[0]).map(drop)
+        let taken = Imported::<i32, 2>::new::<DLManagedTensor>(y.into_dlpack(&streams[0])?, &streams[0])?;
+        assert_eq!(taken.view().to_vec()?, [1, 2]);
+        Ok(())
     });
 
     let (ours, other) = (Device::open("sim:sm_80")?, Device::open("sim:sm_80")?);

@@ -15,7 +15,7 @@ pub mod stored;
 pub mod tune;
 
 pub use self::device::{Device, Event, Form, Graph, Hardware, LaunchOptions, Pinned, Report, Stream};
-pub use array::{Array, ArrayView, ArrayViewMut, dlpack};
+pub use array::{Array, ArrayView, ArrayViewMut, Refused, dlpack};
 pub use element::{Bits, Element, Factor, Float, Integer, Number, Real};
 pub use error::Error;
 pub use floats::{e4m3, e5m2, tf32};

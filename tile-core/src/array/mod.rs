@@ -6,6 +6,7 @@ mod download;
 mod layout;
 mod methods;
 mod ranks;
+mod refused;
 
 use std::marker::PhantomData;
 
@@ -13,6 +14,7 @@ pub use layout::LayoutError;
 #[doc(hidden)]
 pub use layout::walk;
 pub use ranks::{OneAbove, Ranges, Rank};
+pub use refused::Refused;
 use tile_ir::TensorArgument;
 
 use self::layout::Layout;
@@ -105,8 +107,11 @@ impl<E: Element, const R: usize> Array<E, R> {
     }
 
     /// Gives the same elements a new shape.
-    pub fn into_shape<const S: usize>(self, shape: [usize; S]) -> Result<Array<E, S>, Error> {
-        Ok(Array { layout: self.layout.reshape(shape)?, buffer: self.buffer, element: PhantomData })
+    pub fn into_shape<const S: usize>(self, shape: [usize; S]) -> Result<Array<E, S>, Refused<Self>> {
+        match self.layout.reshape(shape) {
+            Ok(layout) => Ok(Array { layout, buffer: self.buffer, element: PhantomData }),
+            Err(error) => Err(Refused::new(error, self)),
+        }
     }
 
     /// Replaces every element, in row-major order, after the work that is already queued.

@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 
 use self::abi::{DLDataType, DLDevice, DLManagedTensorVersioned, DLTensor, Managed};
 use super::layout::Layout;
-use super::{Array, ArrayView, ArrayViewMut};
+use super::{Array, ArrayView, ArrayViewMut, Refused};
 use crate::device::{Buffer, Use};
 use crate::{Device, Element, Error, Event, Stream};
 
@@ -101,11 +101,8 @@ unsafe extern "C" fn delete<M, const R: usize>(managed: *mut M) {
 }
 
 impl<E: Element, const R: usize> Array<E, R> {
-    /// Gives the array to a library that will use it on `consumer`, which now waits for the work on the array.
-    /// The memory is freed once the tensor's deleter has been called, and what is on that stream by then is done.
-    ///
-    /// An array that a graph still uses is refused, as nothing would order its replays with the consumer's work.
-    pub fn into_dlpack<M: Managed>(self, consumer: &Stream) -> Result<Dlpack<M>, Error> {
+    /// Makes `consumer` wait for the work on the array, and gives the end of that.
+    fn ready_for(&self, consumer: &Stream) -> Result<Event, Error> {
         if self.buffer.is_shared() {
             return Err(Error::Graph {
                 problem: "a graph still uses this array, so it cannot be given to another library",
@@ -113,7 +110,18 @@ impl<E: Element, const R: usize> Array<E, R> {
             });
         }
         consumer.acquire(&[Use::of(&self.buffer, true)])?;
-        let ready = Some(consumer.event()?);
+        consumer.event()
+    }
+
+    /// Gives the array to a library that will use it on `consumer`, which now waits for the work on the array.
+    /// The memory is freed once the tensor's deleter has been called, and what is on that stream by then is done.
+    ///
+    /// An array that a graph still uses is handed back, as nothing would order its replays with the consumer's work.
+    pub fn into_dlpack<M: Managed>(self, consumer: &Stream) -> Result<Dlpack<M>, Refused<Self>> {
+        let ready = match self.ready_for(consumer) {
+            Ok(ready) => Some(ready),
+            Err(error) => return Err(Refused::new(error, self)),
+        };
         let address = if self.is_empty() { 0 } else { self.view().argument().address };
         let exported = Box::into_raw(Box::<Exported<M, R>>::new_uninit()).cast::<Exported<M, R>>();
         // SAFETY: the allocation is new, and of this type.

@@ -2,7 +2,7 @@ use tile_dsl::prelude::*;
 
 #[kernel]
 fn kernel(out: &mut Tensor_1<f32, 64>) {
-    for _ in out.load() {} // mistake, which rustc reports 2 times
+    for _ in out.load() {} // mistake
 }
 
 fn main() {}

@@ -279,20 +279,23 @@ pub trait Items {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: IntoIterator<IntoIter = I>, I: Iterator> Source for T {
+impl<T: IntoIterator<IntoIter = I>, I: Iterator<Item = X>, X> Source for T {
     type Stage = Host;
-    type Items = I;
+    type Items = Iterating<I, X>;
 
-    fn items(self) -> I {
-        self.into_iter()
+    fn items(self) -> Iterating<I, X> {
+        Iterating(self.into_iter(), I::next)
     }
 }
 
-impl<I: Iterator> Items for I {
-    type Item = I::Item;
+/// A host `for` in progress. With no bound of its own, it keeps rustc from refusing a bad source a second time.
+pub struct Iterating<I, X>(I, fn(&mut I) -> Option<X>);
 
-    fn advance(&mut self, _: &mut Loop, _: Leaves<'_>) -> Option<I::Item> {
-        self.next()
+impl<I, X> Items for Iterating<I, X> {
+    type Item = X;
+
+    fn advance(&mut self, _: &mut Loop, _: Leaves<'_>) -> Option<X> {
+        self.1(&mut self.0)
     }
 }
 

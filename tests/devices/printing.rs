@@ -5,7 +5,7 @@ use tile_dsl::prelude::*;
 use crate::support::on_each_device;
 
 #[derive(Debug)]
-#[allow(dead_code)]
+#[expect(dead_code, reason = "it is only printed")]
 struct Sample<I, F> {
     step: I,
     weights: Option<[F; 2]>,

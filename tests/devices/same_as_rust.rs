@@ -6,6 +6,29 @@ use crate::support::on_each_device;
 
 const INPUTS: std::ops::Range<i32> = -3..9;
 
+/// What the cases' names mean in plain Rust.
+mod in_rust {
+    pub type Int = i32;
+
+    pub fn val<T>(value: T) -> T {
+        value
+    }
+
+    pub fn at(index: Int) -> usize {
+        index as usize
+    }
+}
+
+mod in_kernels {
+    pub use tile_dsl::prelude::*;
+
+    pub type Int = Val<i32>;
+
+    pub fn at(index: Int) -> Int {
+        index
+    }
+}
+
 /// Makes a test of each function of two integers, for every pair of [`INPUTS`]. Items in `with { .. }` are compiled
 /// both ways too.
 macro_rules! same_as_rust {
@@ -13,16 +36,7 @@ macro_rules! same_as_rust {
         mod $name {
             #[allow(clippy::needless_return)]
             mod plain {
-                type Int = i32;
-
-                fn val<T>(value: T) -> T {
-                    value
-                }
-
-                #[allow(dead_code)]
-                fn at(index: Int) -> usize {
-                    index as usize
-                }
+                use super::super::in_rust::*;
 
                 pub fn run($a: Int, $b: Int) -> Int $body
 
@@ -34,14 +48,7 @@ macro_rules! same_as_rust {
             }
 
             mod traced {
-                use tile_dsl::prelude::*;
-
-                type Int = Val<i32>;
-
-                #[allow(dead_code)]
-                fn at(index: Int) -> Int {
-                    index
-                }
+                use super::super::in_kernels::*;
 
                 #[device]
                 fn run($a: Int, $b: Int) -> Int $body

@@ -53,11 +53,12 @@ impl Launch {
 /// A simulated GPU. Each call finishes before it returns, and calls from several threads take turns.
 pub struct Gpu {
     arch: Arch,
+    options: Options,
     state: Mutex<State>,
 }
 
+#[derive(Default)]
 struct State {
-    options: Options,
     allocations: AllocationTable,
     allocated_bytes: u64,
     /// What the last launch used, unless a copy has come after it.
@@ -76,15 +77,7 @@ impl State {
 impl Gpu {
     /// A GPU with nothing allocated.
     pub fn new(arch: Arch, options: Options) -> Self {
-        Gpu {
-            arch,
-            state: Mutex::new(State {
-                options,
-                allocations: AllocationTable::default(),
-                allocated_bytes: 0,
-                previous: Footprint::default(),
-            }),
-        }
+        Gpu { arch, options, state: Mutex::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -94,16 +87,6 @@ impl Gpu {
     /// The architecture.
     pub fn arch(&self) -> Arch {
         self.arch
-    }
-
-    /// The options that launches run under.
-    pub fn options(&self) -> Options {
-        self.state().options
-    }
-
-    /// Changes the options for later launches.
-    pub fn set_options(&self, options: Options) {
-        self.state().options = options;
     }
 
     /// The bytes of all live allocations.
@@ -184,7 +167,7 @@ impl Gpu {
     ) -> Result<Option<Counters>, Error> {
         let state = &mut *self.state();
         let grid = Grid::new(
-            (kernel.program(), self.arch, state.options),
+            (kernel.program(), self.arch, self.options),
             launch,
             parameters,
             &state.allocations,

@@ -5,6 +5,7 @@
 
 pub(crate) mod chosen;
 pub(crate) mod control;
+mod doctests;
 pub mod ops;
 pub(crate) mod parameter;
 pub(crate) mod print;

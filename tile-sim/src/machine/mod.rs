@@ -1,6 +1,7 @@
 //! Runs a [`Program`](crate::program::Program): a grid of clusters, of blocks, of warps, of lanes.
 
 mod access;
+mod address;
 mod barrier;
 mod cluster;
 mod conflict;
@@ -18,7 +19,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-pub(crate) use access::{Move, Place};
+pub(crate) use access::Move;
+pub(crate) use address::Place;
 pub(crate) use barrier::Reduction;
 pub(crate) use grid::{Footprint, Grid, Worker};
 pub(crate) use registers::{Registers, Row, each_lane, vectorised};

@@ -71,7 +71,7 @@ macro_rules! ops {
                 $(#[$doc])*
                 $(#[doc = concat!("\n```\n# tile_dsl::__in_kernel! {\n", $example, "\n# }\n```")])?
                 #[track_caller]
-                pub fn $name<$($($generics)*,)? T: traits::$Trait<Element: $Bound>>(
+                pub fn $name<$($($generics)*,)? T: Tile<Element: $Bound> + traits::$Trait>(
                     $first: T $(, $operand: ops!(type T $(, $Operand)?))* $($(, $other: $Other)*)?
                 ) -> $Result
                 $(where $($bounds)*)?
@@ -126,21 +126,3 @@ impl<A: Tile, B: Tile> Outcome for (A, B) {
 }
 
 pub(super) use ops;
-
-/// Runs these statements as a kernel of one block on the CPU device, for the examples in the documentation.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __in_kernel {
-    ($($statement:tt)*) => {
-        use $crate::prelude::*;
-
-        #[kernel]
-        fn example(_device: &Tensor_1<i32, 1>) {
-            $($statement)*
-        }
-
-        let device = Device::cpu();
-        example(&device.zeros([1]).unwrap()).grid([1]).launch().unwrap();
-        device.synchronize().unwrap();
-    };
-}

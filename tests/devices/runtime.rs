@@ -42,6 +42,39 @@ fn failed_check(waited: Result<impl std::fmt::Debug, Error>) -> (String, u32) {
 }
 
 #[test]
+fn a_failed_check_reaches_the_first_thread_that_waits_and_the_one_that_launched_it() {
+    on_each_device(|device| {
+        let (table, mut y) = (device.upload([1], &[100])?, device.zeros([1])?);
+        let (ids, mut z) = (device.upload([2], &[0, 7])?, device.zeros([1])?);
+        let wait_elsewhere = || thread::scope(|scope| scope.spawn(|| device.synchronize()).join().unwrap());
+        let too_large = ("bounded".to_owned(), BOUNDED_LINE);
+
+        // A graph's failure belongs to the thread that replays it, not to the one that recorded it.
+        let record = || device.record(|| bounded(z.partition::<1>(), &table).launch());
+        let mut graph = thread::scope(|scope| scope.spawn(record).join().unwrap())?;
+        for is_replay in [false, true] {
+            if is_replay { graph.replay() } else { bounded(y.partition::<1>(), &table).launch() }?;
+            assert_eq!(failed_check(wait_elsewhere()), too_large);
+            wait_elsewhere()?;
+            assert_eq!(failed_check(device.synchronize()), too_large);
+            device.synchronize()?;
+        }
+
+        // Neither of two failures hides the other, and each thread gets its own.
+        bounded(y.partition::<1>(), &table).launch()?;
+        let look_up = || lookup(z.partition::<1>(), &table, &ids).launch().and_then(|()| z.to_vec());
+        let theirs = thread::scope(|scope| scope.spawn(look_up).join().unwrap());
+        assert_eq!(failed_check(theirs), ("lookup".to_owned(), FIRST_LOOKUP_LINE + 1));
+        assert_eq!(failed_check(y.to_vec()), too_large);
+
+        // A thread that never waits loses nothing.
+        thread::scope(|scope| scope.spawn(|| bounded(y.partition::<1>(), &table).launch()).join().unwrap())?;
+        assert_eq!(failed_check(y.to_vec()), too_large);
+        Ok(())
+    });
+}
+
+#[test]
 fn the_earliest_failed_check_is_reported_once() {
     on_each_device(|device| {
         let table = device.upload([3], &[100, 200, 300])?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::{env, fs, thread};
 
 use tile_dsl::FileProblem;
@@ -72,6 +72,39 @@ fn every_run_of_a_trial_starts_from_the_arguments_values_whatever_their_strides(
 
         let mut empty = device.zeros([0])?;
         tune!(const B in [32, 64] => increment(empty.partition::<B>())).unsaved().launch()
+    });
+}
+
+#[test]
+fn a_trials_failure_and_another_threads_are_never_taken_for_each_other() {
+    on_each_device(|device| {
+        let claim = |blocks| {
+            let (mut rows, mut counter) = (device.zeros([2])?, device.zeros([])?);
+            claim_row(rows.atomic(), counter.atomic()).grid([blocks]).launch().and_then(|()| device.synchronize())
+        };
+        let (mut rows, mut counter) = (device.zeros([2])?, device.zeros([])?);
+        for blocks in [2, 3] {
+            let is_done = AtomicBool::new(false);
+            let report = thread::scope(|scope| {
+                scope.spawn(|| {
+                    while !is_done.load(Ordering::Relaxed) {
+                        assert_eq!(claim(blocks).is_err(), blocks == 3);
+                    }
+                });
+                let tuning = tune!(blocks in [3, 2, 4] => claim_row(rows.atomic(), counter.atomic()).grid([blocks]));
+                let report = tuning.unsaved().afresh().report();
+                is_done.store(true, Ordering::Relaxed);
+                report
+            });
+            // Like any wait, the one before a trial may be the first to meet the other thread's failure.
+            if blocks == 3 && matches!(report, Err(Error::DeviceCheck { .. })) {
+                continue;
+            }
+            let ran: Vec<_> =
+                report?.trials.iter().map(|trial| (trial.choice.to_string(), trial.cost.is_some())).collect();
+            assert_eq!(ran, [("blocks=2".into(), true), ("blocks=3".into(), false), ("blocks=4".into(), false)]);
+        }
+        Ok(())
     });
 }
 

@@ -109,6 +109,26 @@ fn many_shapes_share_a_few_variants() -> Result<(), Error> {
     Ok(())
 }
 
+#[kernel]
+fn total(y: &mut Tensor_1<u8, 512>, terms: Vec<&Tensor_1<u8, -1>>) {
+    y.store(terms.iter().fold(full(shape![512], 0), |sum, x| sum + load_tile_like(x, y)));
+}
+
+#[test]
+fn past_64_variants_a_launch_makes_do_with_code_for_worse_views() -> Result<(), Error> {
+    let (device, values) = (Device::open("sim:sm_80")?, Vec::from_iter((0..600).map(|index| index as u8)));
+    let (x, mut y) = (device.upload([600], &values)?, device.zeros([512])?);
+    // Five alignments for each of three terms, the worst first.
+    for case in 0..125 {
+        let starts = [1, 5, 25].map(|place| 1usize << (case / place % 5));
+        let terms = || Vec::from(starts.map(|start| x.slice(start..start + 512)));
+        assert_eq!(code(total(y.partition(), terms()))?.variants, (case + 1).min(64));
+        total(y.partition(), terms()).launch()?;
+        assert_eq!(y.to_vec()?, Vec::from_iter((0..512).map(|at| (3 * at + starts.iter().sum::<usize>()) as u8)));
+    }
+    Ok(())
+}
+
 #[test]
 fn compiling_ahead_leaves_a_launch_nothing_to_compile() {
     // While there is just one subscriber, `tracing` asks only the first thread to reach an event whether anyone listens,

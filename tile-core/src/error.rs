@@ -260,6 +260,18 @@ pub enum Error {
         reason: Arc<dyn std::error::Error + Send + Sync>,
     },
 
+    /// A kernel's launches differ in too many of the facts that shape its code. Nothing was written.
+    #[error(
+        "`{kernel}` has {limit} variants, which is the limit, and none can run this launch; `report` shows what one \
+         assumes, so pad or copy arguments to make launches more alike"
+    )]
+    Variants {
+        /// The kernel's name.
+        kernel: String,
+        /// The most that one device keeps, for one kernel and one set of options.
+        limit: usize,
+    },
+
     /// The driver or the simulator refused a kernel's PTX.
     #[error("the PTX of `{kernel}` was refused: {log}\nset TILE_DUMP to a folder to see the PTX")]
     Jit {

@@ -13,8 +13,11 @@ use crate::checks::Checks;
 use crate::driver::{Driver, Function, Properties};
 use crate::export::Code;
 
-/// A kernel with more variants than this is worth a warning: its launches differ more than its author may know.
-const MANY_VARIANTS: usize = 32;
+/// Once a kernel has so many variants with one set of options, a launch makes do with any that can run it.
+const MANY_VARIANTS: usize = 64;
+
+/// Code stays loaded for as long as its device, since a graph may use it. So past this many, a launch is refused.
+const MOST_VARIANTS: usize = 1024;
 
 const FORMS: [(Form, tile_ptx::Form); 3] = [
     (Form::Pointer, tile_ptx::Form::Pointer),
@@ -43,6 +46,15 @@ pub(crate) fn compile(
         device: device.into(),
         reason: Arc::new(reason),
     })
+}
+
+/// Whether the code is right for a launch, though it may have been compiled for worse views or more axes of blocks.
+pub(crate) fn serves(compiled: &Compiled, arguments: &Arguments<'_>) -> bool {
+    compiled.accepts(arguments) || {
+        let mut guards = compiled.guards.clone();
+        guards.narrow_to(arguments);
+        guards.objection(arguments).is_none()
+    }
 }
 
 /// The compiler specialises on facts about a launch, such as alignment, so one kernel has a few of these.
@@ -97,8 +109,16 @@ impl Kernels {
         let (target, mut options) = (gpu.target(), compiler_options(options));
         options.dependent &= target.architecture == Architecture::Sm90a;
         let fits = |variant: &&Arc<Variant>| variant.options == options && variant.compiled.accepts(arguments);
-        if let Some(variant) = lock(&self.0).get(&kernel.id()).and_then(|list| list.iter().find(fits)) {
+        let kernels = lock(&self.0);
+        let alike = kernels.get(&kernel.id()).into_iter().flatten().filter(|variant| variant.options == options);
+        let known = alike.clone().count();
+        let makes_do = |variant: &&Arc<Variant>| known >= MANY_VARIANTS && serves(&variant.compiled, arguments);
+        if let Some(variant) = alike.clone().find(fits).or_else(|| alike.clone().find(makes_do)) {
             return Ok(variant.clone());
+        }
+        drop(kernels);
+        if known >= MOST_VARIANTS {
+            return Err(Error::Variants { kernel: kernel.name().into(), limit: MOST_VARIANTS });
         }
         let start = Instant::now();
         let compiled = match Code::of(kernel) {
@@ -120,8 +140,8 @@ impl Kernels {
         drop(kernels);
         let shared_bytes = variant.compiled.shared_bytes;
         tracing::debug!(kernel, device, variant = count - 1, shared_bytes, elapsed = ?start.elapsed(), "compile");
-        if count == MANY_VARIANTS + 1 {
-            tracing::warn!(kernel, device, "over {MANY_VARIANTS} variants; `Launch::report` says what each assumes");
+        if known + 1 == MANY_VARIANTS {
+            tracing::warn!(kernel, device, "{MANY_VARIANTS} variants; later launches may get slower code");
         }
         Ok(variant)
     }

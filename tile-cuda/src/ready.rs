@@ -7,8 +7,9 @@ use tile_core::device::RawStream;
 use tile_ir::{Arguments, ScalarId, TensorId};
 use tile_ptx::{Compiled, ErrorWord, Parameter};
 
-use crate::checks::Checks;
+use crate::checks::Word;
 use crate::driver::{Dimensions, Driver, Function, Parameters};
+use crate::kernels::serves;
 use crate::tensor_maps::{MAP_BYTES, TensorMaps};
 
 #[derive(Default)]
@@ -23,8 +24,8 @@ pub(crate) struct Ready {
     /// Where each tensor's address goes.
     addresses: Vec<(usize, TensorId)>,
     scalars: Vec<(usize, ScalarId)>,
-    /// Where the tag of a failed check goes.
-    tag: Option<usize>,
+    /// Where the tag of a failed check goes, and the word that it lowers.
+    tag: Option<(usize, Arc<Word>)>,
     tensor_maps: TensorMaps,
 }
 
@@ -40,7 +41,13 @@ impl Ready {
 
     /// Starts afresh, in the same storage.
     #[cold]
-    pub fn set(&mut self, compiled: &Arc<Compiled>, function: Function, arguments: &Arguments<'_>, checks: &Checks) {
+    pub fn set(
+        &mut self,
+        compiled: &Arc<Compiled>,
+        function: Function,
+        arguments: &Arguments<'_>,
+        word: impl FnOnce() -> Arc<Word>,
+    ) {
         use Parameter::*;
 
         self.code = Some((compiled.clone(), function));
@@ -56,15 +63,17 @@ impl Ready {
         assert!(compiled.tensor_maps.iter().all(|plan| (plan.tensor.as_u32() as usize) < arguments.tensors.len()));
         self.tensor_maps.start(&compiled.tensor_maps);
         compiled.tensor_maps.iter().for_each(|_| _ = self.parameters.push(&[0; MAP_BYTES]));
+        let word = compiled.parameters.contains(&ErrorTag).then(word);
+        let error = ErrorWord { address: word.as_ref().map_or(0, |word| word.address), tag: 0 };
         for &parameter in &compiled.parameters {
-            let value = parameter.value(arguments, ErrorWord { address: checks.address(), tag: 0 });
+            let value = parameter.value(arguments, error);
             let place = self.parameters.push(&value.to_le_bytes()[..parameter.bytes()]);
             // Each has eight bytes, so that all are patched alike.
             self.parameters.store(&[0; 8][parameter.bytes()..]);
             match parameter {
                 Extent(..) | NarrowStride(..) | WideStride(..) => {}
                 GridSize(_) | GridMultiplier(..) | GridShift(..) | Turns(_) | ErrorAddress => {}
-                ErrorTag => self.tag = Some(place),
+                ErrorTag => self.tag = word.clone().map(|word| (place, word)),
                 Address(tensor) => self.addresses.push((place, tensor)),
                 Scalar(scalar) | WideScalar(scalar) => self.scalars.push((place, scalar)),
             }
@@ -74,17 +83,16 @@ impl Ready {
     /// Queues the kernel on arguments of the shape that was [`set`](Self::set).
     ///
     /// # Safety
-    /// The code must be this driver's and accept the arguments, and the kernel must be sound to run with them.
+    /// The code must be this driver's and serve the arguments, and the kernel must be sound to run with them.
     #[inline]
     pub unsafe fn launch(
         &mut self,
         driver: &dyn Driver,
         stream: RawStream,
         arguments: &Arguments<'_>,
-        checks: &Checks,
     ) -> Result<(), Error> {
         let (compiled, function) = self.code.as_ref().expect("a new memo is unlike every launch");
-        debug_assert!(compiled.accepts(arguments) && compiled.blocks(arguments) == self.dimensions.grid[0]);
+        debug_assert!(serves(compiled, arguments) && compiled.blocks(arguments) == self.dimensions.grid[0]);
         // SAFETY: `set` made eight bytes of room at each place, and the arguments have each tensor and scalar of the code.
         unsafe {
             self.tensor_maps.select(driver, &compiled.tensor_maps, arguments, &mut self.parameters)?;
@@ -96,7 +104,7 @@ impl Ready {
             for &(place, scalar) in &self.scalars {
                 patch(place, *arguments.scalars.get_unchecked(scalar.as_u32() as usize));
             }
-            self.tag.into_iter().for_each(|place| patch(place, checks.next_tag(driver, self.first_check)));
+            self.tag.iter().for_each(|(place, word)| patch(*place, word.next_tag(self.first_check)));
         }
         // SAFETY: these are the parameters that the code declares, and the caller promises the rest.
         unsafe { driver.launch(stream, *function, self.dimensions, &self.parameters) }

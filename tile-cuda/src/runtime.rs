@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tile_core::device::{Backend, Likeness, Memo, PreparedKernel, Queues, RawStream};
+use tile_core::device::{Backend, Likeness, Memo, Origin, PreparedKernel, Queues, RawStream};
 use tile_core::{Device, Error, Hardware, LaunchOptions, Report};
 use tile_ir::Arguments;
 
@@ -55,7 +55,7 @@ impl Runtime {
         let function = variant.load(self.driver(), kernel.name(), options.label)?;
         ready.first_check = variant.first_check;
         if likeness == Likeness::Unlike || ready.is_full() || !ready.runs(&variant.compiled) {
-            ready.set(&variant.compiled, function, arguments, &self.checks);
+            ready.set(&variant.compiled, function, arguments, || self.checks.current_word(self.driver()));
         }
         Ok(())
     }
@@ -68,7 +68,7 @@ impl Drop for Runtime {
     }
 }
 
-// SAFETY: a launch runs code that was compiled for its kernel and accepts its arguments.
+// SAFETY: a launch runs code that was compiled for its kernel and serves its arguments.
 unsafe impl Backend for Runtime {
     fn queues(&self) -> &dyn Queues {
         &*self.driver
@@ -91,8 +91,8 @@ unsafe impl Backend for Runtime {
         if !likeness.keeps(ready.rests_on_scalars) || ready.is_full() {
             self.make_ready((ready, likeness), kernel, arguments, options)?;
         }
-        // SAFETY: the code accepts these arguments, and the caller vouches for them and for the kernel.
-        unsafe { ready.launch(self.driver(), stream, arguments, &self.checks) }
+        // SAFETY: the code serves these arguments, and the caller vouches for them and for the kernel.
+        unsafe { ready.launch(self.driver(), stream, arguments) }
     }
 
     fn compile(
@@ -124,10 +124,10 @@ unsafe impl Backend for Runtime {
     }
 
     fn before_replay(&self) {
-        self.checks.before_replay();
+        self.checks.before_replay(self.driver());
     }
 
-    fn failed_check(&self, forget: bool) -> Result<(), Error> {
-        self.checks.failed(self.driver(), forget)
+    fn failed_checks(&self, has_waited: bool) -> Result<Vec<(Origin, Error)>, Error> {
+        self.checks.failed(self.driver(), has_waited)
     }
 }

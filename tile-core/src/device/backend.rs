@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tile_ir::Arguments;
 
-use super::{Device, LaunchOptions, Memo, PreparedKernel, Report};
+use super::{Device, LaunchOptions, Memo, Origin, PreparedKernel, Report};
 use crate::Error;
 
 /// A stream of one device. On a GPU it is a `CUstream`, and elsewhere 0.
@@ -222,9 +222,10 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Hears that a graph is about to be replayed.
     fn before_replay(&self) {}
 
-    /// Returns the lowest failed check of the earliest launch that has failed one, with no wait for any. To `forget`
-    /// is to drop that one and all the others so far.
-    fn failed_check(&self, forget: bool) -> Result<(), Error>;
+    /// Gives up the failures so far, earliest first, with no wait for any launch. For each origin, that is the lowest
+    /// check of the earliest launch that failed one. If the caller `has_waited`, its launches are counted afresh.
+    /// Calls come one at a time.
+    fn failed_checks(&self, has_waited: bool) -> Result<Vec<(Origin, Error)>, Error>;
 }
 
 pub(super) fn allocate_on_host(bytes: usize, allocator: unsafe fn(Layout) -> *mut u8) -> Option<u64> {

@@ -1,12 +1,12 @@
 //! The kernels that the runtime itself launches.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use tile_ir::{Arguments, Element, Grid, KernelBuilder, Location, MAX_RANK, TensorArgument};
 
-use super::{Buffer, LaunchOptions, Memo, PreparedKernel, Use};
+use super::{Buffer, LaunchOptions, Memo, PreparedKernel, Use, lock};
 use crate::Error;
 
 /// Records a kernel, given its element and its tile.
@@ -25,7 +25,7 @@ impl Builtin<'_> {
     pub fn kernel(&self, body: Body) -> Result<PreparedKernel, Error> {
         type Key = (&'static str, Element, SmallVec<[u32; MAX_RANK]>, Location);
         static KERNELS: Mutex<FxHashMap<Key, PreparedKernel>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
-        let mut kernels = KERNELS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kernels = lock(&KERNELS);
         let key = (self.name, self.element, self.tile.into(), self.location);
         if let Some(kernel) = kernels.get(&key) {
             return Ok(kernel.clone());

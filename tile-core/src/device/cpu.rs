@@ -1,21 +1,28 @@
 //! The CPU device: host memory, and the IR's interpreter. Its work is done before each call returns.
 
-use std::alloc;
 use std::sync::Mutex;
+use std::{alloc, mem};
 
 use tile_ir::Arguments;
 
 use super::backend::{allocate_on_host, free_on_host, host_pointer};
-use super::{Backend, LaunchOptions, Memo, PreparedKernel, Queues, RawStream, Report, lock};
+use super::{Backend, LaunchOptions, Memo, Origin, PreparedKernel, Queues, RawStream, Report, lock};
 use crate::Error;
 
 #[derive(Default)]
 pub(super) struct Cpu {
-    /// The first failed check since the last wait. A GPU cannot report it sooner, so neither does this device.
-    failure: Mutex<Option<Error>>,
+    /// Each origin's first failed check since the last wait. A GPU cannot report it sooner, so neither does this device.
+    failures: Mutex<Vec<(Origin, Error)>>,
 }
 
 impl Cpu {
+    fn fail(&self, failure: Error) {
+        let (mut failures, origin) = (lock(&self.failures), Origin::current());
+        if failures.iter().all(|earlier| earlier.0 != origin) {
+            failures.push((origin, failure));
+        }
+    }
+
     fn no_room(&self, bytes: usize) -> Error {
         Error::OutOfMemory { device: self.name().to_owned(), bytes }
     }
@@ -46,7 +53,7 @@ unsafe impl Queues for Cpu {
     }
 
     unsafe fn fill(&self, _: RawStream, address: u64, bytes: usize, value: u8) -> Result<(), Error> {
-        // SAFETY: the caller vouches for the range, and no slice ever points into an allocation.
+        // SAFETY: the caller vouches for the range.
         unsafe { host_pointer(address).write_bytes(value, bytes) };
         Ok(())
     }
@@ -85,14 +92,14 @@ unsafe impl Backend for Cpu {
         if let Some(code) = kernel.precompiled() {
             // SAFETY: as below.
             match unsafe { code.run_on_host(kernel, arguments) } {
-                Err(failure @ Error::DeviceCheck { .. }) => _ = lock(&self.failure).get_or_insert(failure),
+                Err(failure @ Error::DeviceCheck { .. }) => self.fail(failure),
                 outcome => outcome?,
             }
             return Ok(());
         }
         // SAFETY: this device's addresses are host pointers, and the caller vouches for the arguments and the grid.
         if let Err(check) = unsafe { tile_ir::interpret(kernel.program(), arguments) } {
-            lock(&self.failure).get_or_insert_with(|| kernel.failed_check(check));
+            self.fail(kernel.failed_check(check));
         }
         Ok(())
     }
@@ -106,8 +113,7 @@ unsafe impl Backend for Cpu {
         Ok(Report { kernel, device, blocks: arguments.grid.blocks(), code: None })
     }
 
-    fn failed_check(&self, forget: bool) -> Result<(), Error> {
-        let mut failure = lock(&self.failure);
-        if forget { failure.take() } else { failure.clone() }.map_or(Ok(()), Err)
+    fn failed_checks(&self, _: bool) -> Result<Vec<(Origin, Error)>, Error> {
+        Ok(mem::take(&mut lock(&self.failures)))
     }
 }

@@ -12,7 +12,7 @@ use tile_ir::{Arguments, Grid, TensorArgument};
 use super::buffer::Access;
 use super::order::Job;
 use super::stream::{Choice, Scope, Target};
-use super::{Buffer, Device, LaunchOptions, Memo, Name, PreparedKernel, RawStream, Use, intern};
+use super::{Buffer, Device, LaunchOptions, Memo, Name, Origin, PreparedKernel, Queues, RawStream, Use, intern};
 use crate::Error;
 
 /// The kernels of a graph that a fault names.
@@ -127,9 +127,11 @@ impl Recording {
         let name = intern(&format!("graph({}{more})", names[..names.len().min(NAMED_KERNELS)].join(", ")));
         // SAFETY: a capture runs nothing.
         let mut issue = |stream| work.nodes.iter().try_for_each(|node| unsafe { node.issue(&device, stream) });
-        let raw = if work.nodes.is_empty() { None } else { device.call(|queues| queues.capture(&mut issue))? };
+        let origin = Origin::default();
+        let mut capture = |queues: &dyn Queues| origin.run(|| queues.capture(&mut issue));
+        let raw = if work.nodes.is_empty() { None } else { device.call(&mut capture)? };
         tracing::debug!(graph = name, device = device.name(), nodes = work.nodes.len(), "record");
-        Ok(Graph { device, name, nodes: work.nodes, buffers: work.buffers.into_values().collect(), raw })
+        Ok(Graph { device, name, nodes: work.nodes, buffers: work.buffers.into_values().collect(), raw, origin })
     }
 }
 
@@ -144,6 +146,8 @@ pub struct Graph {
     buffers: Vec<(Buffer, Access)>,
     /// The driver's graph. A device that has none is given the nodes again at each replay.
     raw: Option<u64>,
+    /// That of the launches in the driver's graph, whose failures belong to the last thread to replay it.
+    origin: Origin,
 }
 
 impl Device {
@@ -213,6 +217,7 @@ impl Graph {
         device.submit(lane, &uses, Job::Replay(self.name), |queues, stream| unsafe {
             match self.raw {
                 Some(graph) => {
+                    self.origin.claim();
                     device.backend().before_replay();
                     queues.launch_graph(stream, graph)
                 }

@@ -7,6 +7,7 @@ mod copies;
 mod cpu;
 mod dump;
 mod event;
+mod failures;
 mod foreign;
 mod future;
 mod graph;
@@ -32,6 +33,7 @@ pub use buffer::{Buffer, Use};
 pub(crate) use builtin::Builtin;
 pub use dump::dump;
 pub use event::Event;
+pub use failures::Origin;
 pub use future::Completion;
 pub use graph::Graph;
 pub use kernel::PreparedKernel;
@@ -43,6 +45,7 @@ pub(crate) use pointers::copy;
 pub use report::{CodeReport, Report};
 pub use stream::Stream;
 
+use self::failures::Failures;
 use self::order::{Job, Lane, Order};
 use self::stream::WAIT_IN_A_GRAPH;
 use crate::Error;
@@ -58,8 +61,7 @@ pub(crate) struct Open {
     order: Order,
     /// The fault that killed the device.
     fault: OnceLock<Error>,
-    /// The error of a drop, which had no caller to go to. The next wait returns it.
-    unreported: Mutex<Option<Error>>,
+    failures: Mutex<Failures>,
     /// Whether it has ever had foreign memory, without which no two buffers overlap.
     has_foreign: AtomicBool,
 }
@@ -99,8 +101,8 @@ impl Device {
     #[doc(hidden)]
     pub fn new(backend: impl Backend) -> Device {
         let order = Order::new(backend.queues().default_stream());
-        let (fault, unreported, has_foreign) = Default::default();
-        Device(Arc::new(Open { backend: Box::new(backend), order, fault, unreported, has_foreign }))
+        let (fault, failures, has_foreign) = Default::default();
+        Device(Arc::new(Open { backend: Box::new(backend), order, fault, failures, has_foreign }))
     }
 
     /// The implementation.
@@ -139,30 +141,12 @@ impl Device {
         self.backend().hardware()
     }
 
-    /// Waits for the work of every stream. If a launch failed a check, this returns the earliest such error, once.
+    /// Waits for the work of every stream. If launches failed a check, this returns the earliest one's error: once to
+    /// the first thread that waits, and once to the thread that launched it, if that is another.
     pub fn synchronize(&self) -> Result<(), Error> {
         self.lane_to(WAIT_IN_A_GRAPH)?;
         self.call(|queues| self.order().wait_for_all(queues))?;
         self.take_error()
-    }
-
-    /// Returns any error that has happened so far, with no wait for queued work. The next wait returns it too.
-    pub fn poll(&self) -> Result<(), Error> {
-        self.call(|_| self.backend().failed_check(false))?;
-        lock(&self.0.unreported).clone().map_or(Ok(()), Err)
-    }
-
-    /// What every wait ends with.
-    fn take_error(&self) -> Result<(), Error> {
-        self.call(|_| self.backend().failed_check(true))?;
-        lock(&self.0.unreported).take().map_or(Ok(()), Err)
-    }
-
-    fn report_later(&self, outcome: Result<(), Error>) {
-        if let Err(error) = outcome {
-            let error = self.note(error);
-            lock(&self.0.unreported).get_or_insert(error);
-        }
     }
 
     /// Calls the implementation, unless the device is dead.

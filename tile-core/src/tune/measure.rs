@@ -27,10 +27,8 @@ pub(super) fn cost(launch: &Launch<'_>, best: Option<u64>) -> Result<Result<(Mea
 
     let unpacked = launch.unpack()?;
     let (device, _alone) = (launch.device()?, lock(&ALONE));
-    // An error of earlier work is the caller's, and must not be taken for this candidate's.
-    device.synchronize()?;
-    let rehearsal = Rehearsal::new(unpacked)?;
     let runs = || {
+        let rehearsal = Rehearsal::new(unpacked)?;
         rehearsal.restore()?;
         if let Some(count) = device.backend().count(device, &mut || rehearsal.run()) {
             return Ok((Measure::Operations, count?));
@@ -40,15 +38,8 @@ pub(super) fn cost(launch: &Launch<'_>, best: Option<u64>) -> Result<Result<(Mea
         device.synchronize()?;
         Ok((Measure::Nanoseconds, median_time(device, &rehearsal, best)?))
     };
-    match runs() {
-        Err(Error::DeviceCheck { kernel, message, location }) if kernel == launch.name() => {
-            // A candidate's own failure repeats. One that does not was another thread's, and must not be swallowed.
-            let first = Error::DeviceCheck { kernel, message, location };
-            match runs() {
-                Err(again @ Error::DeviceCheck { .. }) if again.to_string() == first.to_string() => Ok(Err(first)),
-                _ => Err(first),
-            }
-        }
+    match device.trial(runs)? {
+        Err(failure @ Error::DeviceCheck { .. }) => Ok(Err(failure)),
         outcome => outcome.map(Ok),
     }
 }

@@ -96,6 +96,19 @@ fn a_report_says_why_a_fast_path_was_not_taken() -> Result<(), Error> {
 }
 
 #[test]
+fn a_report_words_its_assumptions_for_people() -> Result<(), Error> {
+    let device = Device::open("sim:sm_80")?;
+    let (a, mut c) = (device.zeros([200, 200])?, device.zeros([200, 200])?);
+    let assumptions = code(matmul::<_, _, 64>(c.partition::<128, 128>(), &a, &a))?.assumptions;
+    for words in
+        ["c.extent(0) < blocks(0) * 128", "a.extent(1) is not a multiple of 64", "a.extent(1) is a multiple of 8"]
+    {
+        assert!(assumptions.iter().any(|assumption| assumption == words), "{words}: {assumptions:#?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn many_shapes_share_a_few_variants() -> Result<(), Error> {
     let (device, mut random) = (Device::open("sim:sm_80")?, fastrand::Rng::with_seed(0));
     let (x, mut y, mut variants) = (device.zeros([4096])?, device.zeros([4096])?, 0);

@@ -198,14 +198,7 @@ impl<'a> Oracle<'a> {
         let properties = properties.iter().map(|&(tensor, property, holds)| {
             format!("`{}` is {}{property}", name(tensor), if holds { "" } else { "not " })
         });
-        let ranges = ranges.iter().map(|&(ref terms, least, most)| {
-            let sum = self.guards.spell(terms);
-            match (least == -i64::MAX, most == i64::MAX) {
-                (true, _) => format!("{sum} <= {most}"),
-                (_, true) => format!("{sum} >= {least}"),
-                _ => format!("{least} <= {sum} <= {most}"),
-            }
-        });
+        let ranges = ranges.iter().map(|&(ref terms, least, most)| self.guards.spell_range(terms, least, most));
         [format!("the grid has rank {grid_rank}")].into_iter().chain(layouts).chain(properties).chain(ranges).collect()
     }
 

@@ -9,6 +9,7 @@ mod guard;
 mod linear;
 mod objection;
 mod prover;
+mod wording;
 
 pub use form::{MAX_VECTOR_BYTES, Property, TensorForm};
 pub use guard::{Guards, Oracle, Quantity, Term};

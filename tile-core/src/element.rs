@@ -27,6 +27,7 @@ pub trait Element:
     const IS_PACKED: bool = false;
 
     /// The value's bits, zero-extended, as the IR holds constants and scalar arguments.
+    #[doc(hidden)]
     fn to_raw(self) -> u64;
 
     /// The bytes of `values`, as a device holds them.
@@ -35,6 +36,7 @@ pub trait Element:
     }
 
     /// Makes `count` elements from the bytes that `fill` writes.
+    #[doc(hidden)]
     fn read_bytes(count: usize, fill: impl FnOnce(&mut [u8]) -> Result<(), Error>) -> Result<Vec<Self>, Error>;
 }
 

@@ -20,8 +20,8 @@ pub use tile_core::prelude::{Carry, Parameter, device, kernel};
 pub use tile_core::{__in_kernel, __on_matrix, __private};
 pub use tile_core::{
     Ahead, Array, ArrayView, ArrayViewMut, Bits, Device, Element, Error, Event, Factor, FileProblem, Float, Form,
-    Graph, Hardware, Integer, Launch, LaunchOptions, Number, Packed, Pinned, Real, Report, Stream, dlpack, e4m3, e5m2,
-    i4x8, lang, launch, shape, tf32, tune, u4x8,
+    Graph, Hardware, Integer, Launch, LaunchOptions, Number, Packed, Pinned, Real, Refused, Report, Stream, dlpack,
+    e4m3, e5m2, i4x8, lang, launch, shape, tf32, tune, u4x8,
 };
 pub use tile_cuda::{Export, Gpu, LoadedKernel, Profile, Simulation, sim};
 #[cfg(any(feature = "ndarray", feature = "npy", feature = "safetensors"))]

@@ -7,6 +7,7 @@ use tile_dsl::prelude::*;
 use tile_dsl::sim::Arch;
 
 use crate::support::on_each_device;
+use crate::variants::product;
 
 /// Reads its output, and leaves some of it alone.
 #[kernel]
@@ -15,17 +16,6 @@ fn accumulate(y: &mut Tensor_3<i32, 1, 4, 16>, x: &Tensor_3<i32, -1, -1, -1>) {
     if plane != 1 {
         y.store(y.load() + load_tile_like(x, y));
     }
-}
-
-#[kernel]
-fn matmul(c: &mut Tensor_2<f32, 128, 128>, a: &Tensor_2<f16, -1, -1>, b: &Tensor_2<f16, -1, -1>) {
-    let (i, j) = c.tile_index();
-    let (a, b) = (a.tiles(shape![128, 64]), b.tiles(shape![64, 128]));
-    let mut sum = full(shape![128, 128], 0.0f32);
-    for k in 0..a.count(1) {
-        sum = mma(a.load((i, k)), b.load((k, j)), sum);
-    }
-    c.store(sum);
 }
 
 #[test]
@@ -94,7 +84,7 @@ fn check_matmul(device: &Device, choose: impl Fn(Launch<'_>) -> Launch<'_>) -> R
     let upload =
         |shape, values: &[f32]| device.upload(shape, &values.iter().copied().map(f16::from_f32).collect::<Vec<_>>());
     let mut c = device.zeros([m, n])?;
-    choose(matmul(c.partition::<128, 128>(), &upload([m, k], &a)?, &upload([k, n], &b)?)).launch()?;
+    choose(product::<128, 64>(c.partition(), &upload([m, k], &a)?, &upload([k, n], &b)?)).launch()?;
     let product = |place: usize| (0..k).map(|step| a[place / n * k + step] * b[step * n + place % n]).sum();
     assert!(c.to_vec()? == (0..m * n).map(product).collect::<Vec<f32>>());
     Ok(())

@@ -11,6 +11,7 @@ use tile_dsl::prelude::*;
 use tile_dsl::tune::{Measure, Report};
 
 use crate::support::on_each_device;
+use crate::variants::product;
 
 #[kernel]
 fn add_and_total<const B: i32>(x: &mut Tensor_1<i32, B>, total: &Atomic_0<i32>) {
@@ -214,17 +215,6 @@ fn e28_the_cache_survives_damage_and_concurrent_processes() {
     });
 }
 
-#[kernel]
-fn product<const M: i32, const K: i32>(c: &mut Tensor_2<f32, M, M>, a: &Tensor_2<f16, -1, -1>) {
-    let (i, j) = c.tile_index();
-    let (a, b) = (a.tiles(shape![M, K]), a.tiles(shape![K, M]));
-    let mut sum = full(shape![M, M], 0.0f32);
-    for k in 0..a.count(1) {
-        sum = mma(a.load((i, k)), b.load((k, j)), sum);
-    }
-    c.store(sum);
-}
-
 #[test]
 fn e29_candidates_that_do_not_fit_are_skipped_with_their_reasons() {
     on_each_device(|device| {
@@ -236,7 +226,7 @@ fn e29_candidates_that_do_not_fit_are_skipped_with_their_reasons() {
             macro_rules! tuning {
                 () => {
                     tune!(const (M, K) in [(256, 128), (16, 16)], stages in [4, 8] => {
-                        product::<M, K>(c.partition(), &a).stages(stages)
+                        product::<M, K>(c.partition(), &a, &a).stages(stages)
                     })
                 };
             }

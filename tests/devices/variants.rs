@@ -12,10 +12,14 @@ use crate::graphs::scale;
 use crate::support::on_each_device;
 
 #[kernel]
-fn product(c: &mut Tensor_2<f32, 256, 256>, a: &Tensor_2<f16, -1, -1>, b: &Tensor_2<f16, -1, -1>) {
+pub fn product<const M: i32, const K: i32>(
+    c: &mut Tensor_2<f32, M, M>,
+    a: &Tensor_2<f16, -1, -1>,
+    b: &Tensor_2<f16, -1, -1>,
+) {
     let (i, j) = c.tile_index();
-    let (a, b) = (a.tiles(shape![256, 128]), b.tiles(shape![128, 256]));
-    let mut sum = full(shape![256, 256], 0.0f32);
+    let (a, b) = (a.tiles(shape![M, K]), b.tiles(shape![K, M]));
+    let mut sum = full(shape![M, M], 0.0f32);
     for k in 0..a.count(1) {
         sum = mma(a.load((i, k)), b.load((k, j)), sum);
     }
@@ -58,7 +62,7 @@ fn e29_too_much_shared_memory_is_an_error_before_the_launch() {
     on_each_device(|device| {
         let Some(hardware) = device.hardware() else { return Ok(()) };
         let (a, mut c) = (device.zeros([512, 512])?, device.zeros([512, 512])?);
-        let error = product(c.partition::<256, 256>(), &a, &a).stages(4).launch().unwrap_err().to_string();
+        let error = product::<256, 128>(c.partition(), &a, &a).stages(4).launch().unwrap_err().to_string();
         let needed =
             error.split_once("`product` needs ").and_then(|(_, rest)| rest.split(' ').next()?.parse::<u32>().ok());
         // Hopper's barriers come on top of the operands.

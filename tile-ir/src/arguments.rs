@@ -14,16 +14,19 @@ pub struct TensorArgument {
 }
 
 impl TensorArgument {
-    /// For a copy with the same strides and the same alignment up to 16 bytes, in memory that is so aligned: where its
+    /// No code depends on more of an address than its remainder by this, the bytes of the widest access.
+    pub const ALIGNMENT: u64 = 16;
+
+    /// For a copy with the same strides and the same [alignment](Self::ALIGNMENT), in memory that is so aligned: where its
     /// first element lies, and the size of the whole, in bytes.
     pub fn room_for_copy(&self, rank: usize, element_bytes: usize) -> (usize, usize) {
-        let (mut before, mut after) = (0, element_bytes);
+        let (alignment, mut before, mut after) = (Self::ALIGNMENT as usize, 0, element_bytes);
         for (&extent, &stride) in self.extents[..rank].iter().zip(&self.strides) {
-            let Some(steps) = extent.checked_sub(1) else { return (self.address as usize % 16, 16) };
+            let Some(steps) = extent.checked_sub(1) else { return (self.address as usize % alignment, alignment) };
             let side = if stride < 0 { &mut before } else { &mut after };
             *side += steps as usize * stride.unsigned_abs() as usize * element_bytes;
         }
-        let start = before.next_multiple_of(16) + self.address as usize % 16;
+        let start = before.next_multiple_of(alignment) + self.address as usize % alignment;
         (start, start + after)
     }
 }
@@ -35,6 +38,11 @@ pub struct Grid(pub [u32; MAX_RANK]);
 impl Grid {
     /// The most blocks that one launch may have, over all axes together.
     pub const MAX_BLOCKS: u64 = i32::MAX as u64;
+
+    /// The number of leading axes that hold all the blocks, which is at least 1.
+    pub fn rank(&self) -> usize {
+        self.0.iter().rposition(|&size| size != 1).unwrap_or(0) + 1
+    }
 
     /// The number of blocks in all, saturating.
     pub fn blocks(&self) -> u64 {

@@ -146,9 +146,8 @@ impl Buffer {
         })
     }
 
-    /// Queues a copy of the whole allocation.
-    #[doc(hidden)]
-    pub fn duplicate(&self) -> Result<Buffer, Error> {
+    /// Queues a copy of the whole allocation, no part of which may be lent for writing.
+    pub(super) fn duplicate(&self) -> Result<Buffer, Error> {
         let (from, bytes) = (self.address(), self.bytes());
         // SAFETY: both allocations are of that size.
         unsafe { Buffer::made_by(self.device(), bytes, Some(self), |to| Node::Copy { to, from, bytes }) }

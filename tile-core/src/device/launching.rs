@@ -177,8 +177,7 @@ impl Device {
     /// Everything that can refuse a launch by its arguments alone, so that all devices refuse alike.
     pub(crate) fn check(&self, kernel: &PreparedKernel, arguments: &Arguments<'_>) -> Result<(), Error> {
         if arguments.grid.blocks() > Grid::MAX_BLOCKS {
-            let used = arguments.grid.0.iter().rposition(|&size| size != 1).map_or(0, |last| last + 1);
-            let grid = arguments.grid.0[..used].to_vec();
+            let grid = arguments.grid.0[..arguments.grid.rank()].to_vec();
             return Err(Error::GridTooLarge { kernel: kernel.name().to_owned(), grid });
         }
         kernel.check_launch(arguments)

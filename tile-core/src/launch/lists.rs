@@ -14,9 +14,6 @@ use crate::lang::parameter::Slot;
 use crate::lang::*;
 use crate::{Array, ArrayView, ArrayViewMut, Element, Error};
 
-/// The widest access that a thread makes.
-const VECTOR_BYTES: u64 = 16;
-
 /// Contiguous arrays that a launch reads, each as a flat run of elements. See [`Item`].
 ///
 /// Making one uploads a small table, so keep it for as long as its borrows allow.
@@ -84,7 +81,7 @@ impl Table {
         }
         let addresses = || items.iter().filter(|item| item.2 > 0).map(|item| item.1.address);
         let base = addresses().min().unwrap_or(first.address());
-        let step = 1 << addresses().fold(VECTOR_BYTES, |bits, address| bits | address).trailing_zeros();
+        let step = 1 << addresses().fold(TensorArgument::ALIGNMENT, |bits, address| bits | address).trailing_zeros();
         let (mut rows, mut elements) = (Vec::new(), 0);
         for &(_, tensor, size, _) in items {
             rows.extend([elements, if size > 0 { (tensor.address - base) / step } else { 0 }].map(u64::cast_signed));

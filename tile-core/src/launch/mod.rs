@@ -344,7 +344,7 @@ impl<'a> Launch<'a> {
 
         let trace = self.cached_trace()?;
         let names = trace.kernel.ir().tensors.values().as_slice();
-        let rank = (1..MAX_RANK).rfind(|&axis| first.1.0[axis] != 1 || second.1.0[axis] != 1).unwrap_or(0) + 1;
+        let rank = first.1.rank().max(second.1.rank());
         let describe = |(tensor, grid): (Option<usize>, Grid)| {
             let source = tensor.map_or("`.grid`".into(), |tensor| format!("the partition of `{}`", names[tensor].name));
             (source, grid.0[..rank].to_vec())

@@ -8,9 +8,6 @@ use crate::device::{Buffer, Memo, Use, copy, printing};
 use crate::lang::parameter::Slot;
 use crate::{Device, Error};
 
-/// A copy's address agrees with its original's in the bits below this, so that it gets the same code.
-const ALIGNMENT: u64 = 16;
-
 struct Duplicate {
     element: Element,
     rank: usize,
@@ -69,7 +66,8 @@ impl<'a> Rehearsal<'a> {
         let (step, mut end, mut items) = (span.strides[1].cast_unsigned() * bytes, 0u64, Vec::new());
         for item in 0..rows.len() - 1 {
             let (size, original) = (rows[item + 1][0] - rows[item][0], span.address + rows[item][1] * step);
-            let start = end.next_multiple_of(ALIGNMENT) + original % ALIGNMENT;
+            // A copy that is aligned like its original gets the same code.
+            let start = end.next_multiple_of(TensorArgument::ALIGNMENT) + original % TensorArgument::ALIGNMENT;
             (rows[item][1], end) = (start / step, start + size * bytes);
             items.extend((size > 0).then_some((start, original, size as u32)));
         }

@@ -83,10 +83,10 @@ pub(super) struct Request {
     pub is_noted: bool,
 }
 
-/// A slot lives for ever, so its address stands for it. The four low bits are left for a tensor's alignment.
+/// A slot lives for ever, so its address stands for it. The low bits are left for a tensor's alignment.
 #[inline]
 fn slot_word(slot: &'static Slot) -> u64 {
-    (std::ptr::from_ref(slot).addr() as u64) << 4
+    (std::ptr::from_ref(slot).addr() as u64) << const { TensorArgument::ALIGNMENT.ilog2() }
 }
 
 impl Request {
@@ -106,7 +106,7 @@ impl Request {
     pub fn tensor(&mut self, slot: &'static Slot, tensor: &TensorArgument) {
         self.arguments.push(Argument { slot, value: tensor.address, start: self.shape.len() + 1 });
         let (mut words, rank) = ([0; 1 + MAX_RANK + MAX_RANK / 2], slot.rank().unwrap_or(0));
-        words[0] = slot_word(slot) | (tensor.address % 16);
+        words[0] = slot_word(slot) | (tensor.address % TensorArgument::ALIGNMENT);
         for axis in 0..rank {
             words[1 + axis] = tensor.strides[axis].cast_unsigned();
             words[1 + rank + axis / 2] |= u64::from(tensor.extents[axis]) << (axis % 2 * 32);

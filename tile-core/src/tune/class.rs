@@ -7,9 +7,6 @@ use tile_ir::{Element, MAX_RANK, TensorArgument};
 
 use crate::{Device, Error, Launch};
 
-/// The widest access that a thread makes, and the alignment that TMA needs.
-const VECTOR_BYTES: u64 = 16;
-
 /// What a search takes to be fixed about a tensor.
 #[derive(Hash)]
 struct TensorClass {
@@ -19,7 +16,7 @@ struct TensorClass {
     extents: [u32; MAX_RANK],
     /// The last axis longer than 1 whose stride is 1.
     unit_axis: Option<usize>,
-    /// Whether every run along that axis starts at a multiple of [`VECTOR_BYTES`].
+    /// Whether every run along that axis starts at a multiple of [`TensorArgument::ALIGNMENT`].
     is_aligned: bool,
 }
 
@@ -33,7 +30,7 @@ impl TensorClass {
         let unit_axis = long_axes.clone().rfind(|&axis| tensor.strides[axis] == 1);
         let steps = long_axes.filter(|&axis| Some(axis) != unit_axis).map(|axis| tensor.strides[axis].unsigned_abs());
         let low_bits = steps.fold(tensor.address, |bits, step| bits | step.wrapping_mul(element.bytes() as u64));
-        let is_aligned = low_bits.is_multiple_of(VECTOR_BYTES);
+        let is_aligned = low_bits.is_multiple_of(TensorArgument::ALIGNMENT);
         TensorClass { element, rank, extents: tensor.extents.map(rounded), unit_axis, is_aligned }
     }
 }
@@ -74,10 +71,7 @@ pub(super) fn describe(launch: &Launch<'_>, key: u64) -> Result<(String, String)
     let (name, description, multiprocessors) = model(launch.device()?);
     let size = multiprocessors.map(|count| format!(", {count} multiprocessors")).unwrap_or_default();
     let mut parts: Vec<String> = launch.sizes().map(|tensor| TensorClass::of(tensor).to_string()).collect();
-    parts.extend(launch.given_grid().map(|grid| {
-        let rank = grid.0.iter().rposition(|&size| size != 1).unwrap_or(0) + 1;
-        format!("grid {:?}", &grid.0.map(rounded)[..rank])
-    }));
+    parts.extend(launch.given_grid().map(|grid| format!("grid {:?}", &grid.0.map(rounded)[..grid.rank()])));
     parts.extend((key != 0).then(|| format!("key {key}")));
     Ok((format!("{name} ({description}{size})"), parts.join(", ")))
 }

@@ -48,6 +48,10 @@ def rope(x: Tensor) -> Tensor:
     return torch.cat([a * cos - b * sin, b * cos + a * sin], 2).to(x.dtype).view(x.shape)
 
 
+def largest(x: Tensor) -> Tensor:
+    return x.gather(1, x.argmax(1, keepdim=True))[:, 0].float()
+
+
 def sample(x: Tensor) -> Tensor:
     logits = x.topk(TOP_K).values
     shares = logits.softmax(1)
@@ -70,7 +74,12 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "rope": rope,
     "swiglu": lambda gate, up: functional.silu(gate) * up,
     "embedding": lambda table: functional.embedding(indices(table, 0), table),
-    "greedy": lambda x: x.gather(1, x.argmax(1, keepdim=True))[:, 0].float(),
+    "greedy": largest,
+    "argmax": largest,
+    "array_argmax": lambda x: x.view(-1).gather(0, x.argmax()[None]),
+    "array_sum": lambda x: x.sum()[None],
+    "array_scan": lambda x: x.view(-1).cumsum(0)[None],
+    "array_sort": lambda x: x.view(-1).sort(stable=True).values[None],
     "sum": lambda x: x.sum(1),
     "scan": lambda x: x.cumsum(1),
     "transpose": lambda x: x.t().contiguous(),
@@ -78,4 +87,6 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "sample": sample,
     "sort": lambda x: x.sort(dim=1, stable=True).values,
     "fill": torch.rand_like,
+    "fill_normal": torch.randn_like,
+    "fill_bits": lambda x: torch.empty_like(x, dtype=torch.int32).random_(),
 }

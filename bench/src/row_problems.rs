@@ -24,14 +24,22 @@ pub enum Function {
     Embedding,
     Greedy,
     Sum,
+    ArraySum,
+    /// `locate_in_rows`. The result is each row's largest element.
+    Argmax,
+    ArrayArgmax,
     Scan,
+    ArrayScan,
     Transpose,
     /// From a view that leaves out the first [`MARGIN`] elements of each row.
     Copy,
     /// With [`TOP_K`] and [`TOP_P`]. The result is each chosen token's logit.
     Sample,
     Sort,
+    ArraySort,
     Fill,
+    FillNormal,
+    FillBits,
 }
 
 /// The size of a head in [`Function::Rope`].
@@ -65,8 +73,8 @@ impl RowWork {
             Softmax | SoftmaxBackward | CrossEntropy | CrossEntropyBackward | CrossEntropyInPlace => "rows/exp",
             LayerNorm | LayerNormBackward | RmsNorm | RmsNormBackward | AddRmsNorm => "rows/norm",
             Rope | Swiglu | Embedding | Greedy => "rows/model",
-            Sum | Scan | Transpose | Copy => "rows/array",
-            Sample | Sort | Fill => "draws",
+            Sum | ArraySum | Argmax | ArrayArgmax | Scan | ArrayScan | Transpose | Copy => "rows/array",
+            Sample | Sort | ArraySort | Fill | FillNormal | FillBits => "draws",
         };
         format!("{group}/{}", serde_json::json!(self.function).as_str().expect("a variant is a name"))
     }
@@ -85,8 +93,8 @@ impl RowWork {
             LayerNorm => (vec![&narrow, &gain, &gain], narrow.clone()),
             RmsNorm => (vec![&narrow, &gain], narrow.clone()),
             LayerNormBackward | RmsNormBackward | AddRmsNorm => (vec![&narrow, &gain, &narrow], narrow.clone()),
-            Sum | Sample => (vec![&wide], spec("f32", &[rows])),
-            Scan | Sort | Fill => (vec![&wide], wide.clone()),
+            Sum | ArraySum | Argmax | ArrayArgmax | Sample => (vec![&wide], spec("f32", &[rows])),
+            Scan | ArrayScan | Sort | ArraySort | Fill | FillNormal | FillBits => (vec![&wide], wide.clone()),
             Transpose => (vec![&wide], spec("f32", &[columns, rows])),
             Copy => (vec![&wide], spec("f32", &[rows, columns - MARGIN])),
         };
@@ -98,20 +106,22 @@ impl RowWork {
         if self.function == Function::AddRmsNorm { size_of::<u16>() * self.size[0] * self.size[1] } else { 0 }
     }
 
-    /// Each function at two sizes, or in a rehearsal at one small one.
+    /// Each function at its sizes, or in a rehearsal at one small one. A whole array is one row.
     pub fn all(rehearsal: bool) -> impl Iterator<Item = RowWork> {
         use Function::*;
-        let groups: [(&[Function], [[usize; 2]; 2]); 7] = [
-            (&[Softmax, SoftmaxBackward, Rope, Swiglu, Embedding], [[32768, 4096], [93_001, 1536]]),
-            (&[LayerNorm, LayerNormBackward, RmsNorm, RmsNormBackward, AddRmsNorm], [[32768, 4096], [93_001, 1536]]),
-            (&[CrossEntropy, CrossEntropyBackward, CrossEntropyInPlace, Greedy], [[4096, 32768], [1100, 128_256]]),
-            (&[Sum, Scan], [[16384, 4096], [1, 1 << 26]]),
-            (&[Transpose, Copy, Fill], [[16384, 4096], [9001, 8200]]),
-            (&[Sort], [[16384, 1024], [1, 1 << 24]]),
-            (&[Sample], [[1, 49152], [64, 128_256]]),
+        let groups: [(&[Function], &[[usize; 2]]); _] = [
+            (&[Softmax, SoftmaxBackward, Rope, Swiglu, Embedding], &[[32768, 4096], [93_001, 1536]]),
+            (&[LayerNorm, LayerNormBackward, RmsNorm, RmsNormBackward, AddRmsNorm], &[[32768, 4096], [93_001, 1536]]),
+            (&[CrossEntropy, CrossEntropyBackward, CrossEntropyInPlace, Greedy], &[[4096, 32768], [1100, 128_256]]),
+            (&[Sum, Argmax, Scan], &[[16384, 4096]]),
+            (&[ArraySum, ArrayArgmax, ArrayScan], &[[1, 1 << 26]]),
+            (&[Transpose, Copy, Fill, FillNormal, FillBits], &[[16384, 4096], [9001, 8200]]),
+            (&[Sort], &[[16384, 1024]]),
+            (&[Sample], &[[64, 128_256], [1, 49152]]),
+            (&[ArraySort, Softmax, RmsNorm, CrossEntropy, Sample], &[[1, 1 << 24]]),
         ];
         groups.into_iter().flat_map(move |(functions, sizes)| {
-            let sizes = if rehearsal { vec![[2, 2 * HEAD]] } else { sizes.to_vec() };
+            let sizes = if rehearsal { vec![[sizes[0][0].min(2), 2 * HEAD]] } else { sizes.to_vec() };
             sizes.into_iter().flat_map(|size| functions.iter().map(move |&function| RowWork { function, size }))
         })
     }

@@ -94,7 +94,11 @@ impl Context {
         let Some(tiles) = &self.tiles else { return Ok(own) };
         let are_sound = |tiles: &[usize; N]| tiles.iter().all(|&size| size.is_power_of_two() && size <= 65536);
         let message = || format!("`tiles` takes {N} powers of two up to 65536, like {own:?}, not {tiles:?}");
-        tiles[..].try_into().ok().filter(are_sound).ok_or_else(|| self.refusal(message()))
+        let tiles = tiles[..].try_into().ok().filter(are_sound).ok_or_else(|| self.refusal(message()))?;
+        if (0..N).any(|first| tiles[..first].iter().any(|second| tiles[first] * second > 65536)) {
+            return Err(self.refusal(format!("`tiles` of {tiles:?} make a tile of over 65536 elements; try {own:?}")));
+        }
+        Ok(tiles)
     }
 
     /// The caller's number of blocks to share each sum among, or else the function's own.

@@ -101,20 +101,25 @@ pub fn transpose_array<'a, E: Element, const RANK: usize>(
     })
 }
 
-/// Gives `work` the elements of `x` in row-major order as one row, through a copy if strides cannot express that.
-pub(crate) fn in_one_row<E: Element, const RANK: usize>(
-    x: ArrayView<'_, E, RANK>,
-    work: impl FnOnce(ArrayView<'_, E, 2>) -> Result<(), Error>,
-) -> Result<(), Error> {
-    if let Ok(row) = x.reshape([1, x.len()]) {
-        return work(row);
-    }
-    let mut row = x.device().zeros([1, x.len()])?;
-    copy(row.view_mut().reshape(x.shape())?, x).launch()?;
-    work(row.view())
-}
-
 impl Context {
+    /// Gives `work` the elements of `x` in row-major order as one row, through a copy if strides cannot express that.
+    pub(crate) fn in_one_row<E: Element, const RANK: usize>(
+        &self,
+        x: ArrayView<'_, E, RANK>,
+        work: impl FnOnce(ArrayView<'_, E, 2>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if x.len() > LONGEST {
+            let shape = x.shape();
+            return Err(self.refusal(format!("`x` has the shape {shape:?}, but must have under 2^31 elements")));
+        }
+        if let Ok(row) = x.reshape([1, x.len()]) {
+            return work(row);
+        }
+        let mut row = x.device().zeros([1, x.len()])?;
+        copy(row.view_mut().reshape(x.shape())?, x).launch()?;
+        work(row.view())
+    }
+
     /// An output as one row, which must have an element for each of the input `x`.
     pub(crate) fn as_row_for<'a, E: Element>(
         &self,

@@ -8,7 +8,10 @@ use crate::{Call, Context, Operation};
 #[kernel]
 fn look_up_rows<E: Element, W: Element, I: Integer>(y: &mut Tensor_2<E, R, N>, table: &Matrix<W>, ids: &Vector<I>) {
     let (band, part) = y.tile_index();
-    y.store(table.rows(shape![N], part).gather(ids.tiles(shape![R]).load(band)).cast::<E>());
+    let (rows, ids) = (table.rows(shape![N], part), ids.tiles(shape![R]).load(band));
+    let is_known = rows.contains(ids);
+    assert!(reduce_all(is_known, Axis::<0>), "`embedding` was given an id that is no row of its table");
+    y.store(rows.masked(is_known).gather(ids).cast::<E>());
 }
 
 /// Sets row `i` of `y` to row `ids[i]` of `table`. An id outside the table fails a check. Its tiles are `[rows, columns]`.

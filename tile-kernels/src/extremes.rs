@@ -2,8 +2,8 @@
 
 use tile_core::prelude::*;
 
-use crate::copies::in_one_row;
 use crate::reductions::tiles_of_part;
+use crate::sampling::check_logits;
 use crate::sizing::{Appetite, Matrix, N, R};
 use crate::{Call, Context, Operation, Reduction};
 
@@ -15,7 +15,7 @@ fn extremes_of_parts<E: Number>(
     x: &Matrix<E>,
     origins: Option<&Matrix<i32>>,
     steps: Val<i32>,
-    Known(is_max): Known<bool>,
+    [Known(is_max), Known(are_logits)]: [Known<bool>; 2],
 ) {
     let ((band, part), reduction) = (positions.tile_index(), [Reduction::Min, Reduction::Max][usize::from(is_max)]);
     let (first, end) = tiles_of_part(x, part, steps);
@@ -32,6 +32,9 @@ fn extremes_of_parts<E: Number>(
     let columns = step * resolved(N) + iota(shape![N]).spread(Axis::<0>);
     let found = reduce_min(select(is_extreme, columns, i32::MAX), Axis::<1>);
     let rows = iota(shape![R]) + band * resolved(R);
+    if are_logits && extremes.is_none() {
+        check_logits(select(rows < x.extent(0), extreme.cast::<f32>(), 0.0));
+    }
     let found = origins.map_or(found, |origins| origins.masked(rows < x.extent(0)).gather((rows, found)));
     positions.store(found.reshape(shape![R, 1]));
     if let Some(extremes) = extremes {
@@ -39,11 +42,12 @@ fn extremes_of_parts<E: Number>(
     }
 }
 
+/// Logits must have a finite extreme.
 pub(crate) fn find_extremes<E: Number>(
     context: &Context,
     out: ArrayViewMut<'_, i32, 1>,
     x: ArrayView<'_, E, 2>,
-    is_max: bool,
+    kind @ [_is_max, _are_logits]: [bool; 2],
 ) -> Result<(), Error> {
     context.one_for_each(("out", out.shape()), 0, ("x", x.shape()))?;
     context.not_empty(("x", x.shape()))?;
@@ -54,15 +58,13 @@ pub(crate) fn find_extremes<E: Number>(
     let (no_extremes, no_origins) =
         (|| None::<ArrayViewMut<'_, E, 2>>.map(|it| it.partition()), None::<&Array<i32, 2>>);
     if parts <= 1 {
-        return context
-            .launch(extremes_of_parts(out, no_extremes(), x, no_origins, steps as i32, is_max).extents(tile));
+        return context.launch(extremes_of_parts(out, no_extremes(), x, no_origins, steps as i32, kind).extents(tile));
     }
     let (mut origins, mut extremes) = (x.device().zeros([rows, parts])?, x.device().zeros([rows, parts])?);
-    let kernel =
-        extremes_of_parts(origins.partition(), Some(extremes.partition()), x, no_origins, steps as i32, is_max);
+    let kernel = extremes_of_parts(origins.partition(), Some(extremes.partition()), x, no_origins, steps as i32, kind);
     context.launch(kernel.extents(tile))?;
     let tile = appetite.one_pass(extremes.view());
-    extremes_of_parts(out, no_extremes(), &extremes, Some(&origins), i32::MAX, is_max).extents(tile).launch()
+    extremes_of_parts(out, no_extremes(), &extremes, Some(&origins), i32::MAX, kind).extents(tile).launch()
 }
 
 /// Which extreme to find.
@@ -82,7 +84,9 @@ pub fn locate_in_rows<'a, E: Number>(
     extreme: Extreme,
 ) -> Call<impl Operation + 'a> {
     let (out, x) = (out.into(), x.into());
-    Call::new("locate_in_rows", move |context: &Context| find_extremes(context, out, x, extreme == Extreme::Max))
+    Call::new("locate_in_rows", move |context: &Context| {
+        find_extremes(context, out, x, [extreme == Extreme::Max, false])
+    })
 }
 
 /// As [`locate_in_rows`], for the elements of an array of any rank, in row-major order.
@@ -94,6 +98,7 @@ pub fn locate_in_array<'a, E: Number, const RANK: usize>(
 ) -> Call<impl Operation + 'a> {
     let (out, x) = (out.into(), x.into());
     Call::new("locate_in_array", move |context: &Context| {
-        in_one_row(x, |row| find_extremes(context, out.reshape([1])?, row, extreme == Extreme::Max))
+        context.has_elements(("x", &x.shape()))?;
+        context.in_one_row(x, |row| find_extremes(context, out.reshape([1])?, row, [extreme == Extreme::Max, false]))
     })
 }

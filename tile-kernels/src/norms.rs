@@ -2,27 +2,43 @@
 
 use tile_core::prelude::*;
 
-use crate::band::{Along, Band, Block, Blocks, PerRow, WholeRows, across};
+use crate::band::{Along, Band, Banded, Block, Blocks, Cut, PART, PerRow, Round, across};
 use crate::sizing::{Appetite, Matrix, N, R, Vector};
 use crate::{Call, Context, Operation, Reduction, reduce_rows};
 
 /// The rows whose gradients of the gain and the bias one block sums.
-const GROUP: i32 = chosen(2);
+const GROUP: i32 = chosen(3);
 
-/// The normalised rows, and what each was multiplied by. The variance is taken about the mean, so a large mean loses nothing.
-fn normalised<'a>(band: Band, x: Along<'a>, is_centred: bool, epsilon: Val<f32>) -> (Along<'a>, PerRow) {
-    let mean = is_centred.then(|| band.mean(&x));
-    let x = band.keep(move |j| mean.iter().fold(x(j), |x, &mean| x - across(mean)));
+/// The rounds of sums in [`normalised`].
+fn rounds(is_centred: bool) -> &'static [usize] {
+    if is_centred { &[1, 2] } else { &[1] }
+}
+
+/// The normalised rows, and what each was multiplied by.
+///
+/// The variance is taken about the mean. What rounding left of the mean is measured in the same pass and taken away too,
+/// or it would be scaled up in a row that is nearly constant.
+fn normalised<'a>(band: Band<'a>, x: Along<'a>, is_centred: bool, epsilon: Val<f32>) -> (Along<'a>, PerRow) {
     let square = |x: Block| x * x;
-    let scale = fast::rsqrt(band.mean(&|j| square(x(j))) + epsilon);
-    (band.keep(move |j| x(j) * across(scale)), scale)
+    if !is_centred {
+        let [squares] = band.means(0, &|j| [square(x(j))]);
+        let scale = fast::rsqrt(squares + epsilon);
+        return (band.keep(move |j| x(j) * across(scale)), scale);
+    }
+    let [mean] = band.means(0, &|j| [x(j)]);
+    let x = band.keep(move |j| x(j) - across(mean));
+    let [rest, squares] = band.means(1, &|j| [x(j), square(x(j))]);
+    let scale = fast::rsqrt(rest.mul_add(-rest, squares).abs() + epsilon);
+    (band.keep(move |j| x(j).mul_add(across(scale), across(-rest * scale))), scale)
 }
 
 /// Adds `x` to `residual`, and gives the sum as it was stored.
-fn added<'a, E: Float>(band: Band, residual: &'a mut WholeRows<E>, x: Along<'_>) -> Along<'a> {
+fn added<'a, E: Float>(band: Band<'a>, residual: &'a mut Banded<E>, x: Along<'_>) -> Along<'a> {
     let sum = |j, old: &Blocks<E>| old.load((0, j)).cast::<f32>() + x(j);
-    if !band.fits {
-        band.update(residual, val(0), &sum);
+    if !band.fits() {
+        if band.is_first() {
+            band.update(residual, val(0), &sum);
+        }
         return band.load_own(residual);
     }
     let held = sum(val(0), residual.tiles(shape![R, N]));
@@ -32,15 +48,15 @@ fn added<'a, E: Float>(band: Band, residual: &'a mut WholeRows<E>, x: Along<'_>)
 
 #[kernel]
 fn norm_rows<E: Float, W: Float>(
-    y: &mut WholeRows<E>,
-    residual: Option<&mut WholeRows<E>>,
+    y: &mut Banded<E>,
+    residual: Option<&mut Banded<E>>,
     x: &Matrix<E>,
     gain: &Vector<W>,
     bias: Option<&Vector<W>>,
     epsilon: Val<f32>,
-    fits: Known<bool>,
+    round: Round<'_>,
 ) {
-    let band = Band::of(y, fits);
+    let band = Band::of(&round, x.extent(1));
     // A short row waits for memory once. A long one has no registers to spare for its gain until it is reduced.
     let (x, early_gain) = (band.load(x), (resolved(N) <= 2048).then(|| band.load_columns(gain)));
     let x = if let Some(residual) = residual { added(band, residual, x) } else { x };
@@ -56,51 +72,59 @@ fn norm_rows<E: Float, W: Float>(
 /// needs no atomics, so it gives the same bits on every run.
 #[kernel]
 fn norm_gradients<E: Float, W: Float>(
-    dx: &mut Tensor_2<E, GROUP, -1>,
-    partials: &mut Tensor_3<f32, 1, -1, -1>,
+    dx: &mut Tensor_2<E, GROUP, PART>,
+    mut partials: Vec<&mut Tensor_2<f32, 1, PART>>,
     [dy, x]: [&Matrix<E>; 2],
     gain: &Vector<W>,
     epsilon: Val<f32>,
-    [Known(is_centred), Known(fits)]: [Known<bool>; 2],
+    round: Round<'_>,
 ) {
-    let first = Band { index: dx.tile_index().0 * (resolved(GROUP) / resolved(R)), width: dx.extent(1), fits };
-    let (gain, partials, sums) = (first.load_columns(gain), partials.at_mut(0), 1 + usize::from(is_centred));
+    let (group, is_centred) = (Band::of(&round, x.extent(1)), partials.len() == 2);
+    let (gain, next) = (group.load_columns(gain), rounds(is_centred).iter().sum());
     let (mut dgain, mut dbias) = (Block::default(), Block::default());
     for step in 0..dx.extent(0).div_ceil(resolved(R)) {
-        let band = Band { index: first.index + step, ..first };
+        let band = group.at(group.index * (resolved(GROUP) / resolved(R)) + step);
         let dy = band.load(dy);
         let (x, scale) = normalised(band, band.load(x), is_centred, epsilon);
-        let along_x = band.mean(&|j| dy(j) * gain(j) * x(j));
-        let level = if is_centred { band.mean(&|j| dy(j) * gain(j)) } else { PerRow::default() };
-        band.update(dx, step, &|j, _| {
-            dy(j).mul_add(gain(j), x(j).mul_add(across(-along_x), across(-level))) * across(scale)
-        });
-        if fits {
+        let [along_x, level] = match is_centred {
+            true => band.means(next, &|j| [dy(j) * gain(j) * x(j), dy(j) * gain(j)]),
+            false => [band.means(next, &|j| [dy(j) * gain(j) * x(j)])[0], PerRow::default()],
+        };
+        if band.is_last() {
+            band.update(dx, step, &|j, _| {
+                dy(j).mul_add(gain(j), x(j).mul_add(across(-along_x), across(-level))) * across(scale)
+            });
+        }
+        if band.fits() {
             dgain = dy(val(0)).mul_add(x(val(0)), dgain);
             dbias += dy(val(0));
-        } else {
+        } else if band.is_last() {
             for j in 0..band.tiles() {
-                sum_columns(partials, j, &[dy(j) * x(j), dy(j)][..sums], true);
+                sum_columns(&mut partials, j, [dy(j) * x(j), dy(j)], true);
             }
         }
     }
-    if fits {
-        sum_columns(partials, val(0), &[dgain, dbias][..sums], false);
+    if group.fits() {
+        sum_columns(&mut partials, val(0), [dgain, dbias], false);
     }
 }
 
-/// Stores or adds the sums of each term's columns to tile `j` of that term's row of `sums`.
-fn sum_columns(sums: &mut Matrix<f32>, j: Val<i32>, terms: &[Block], adds: bool) {
-    for (row, &term) in (0..).zip(terms) {
-        let sums = sums.at_mut(val(row)).tiles_mut(shape![N]);
+/// Stores or adds the sums of each term's columns to tile `j` of that term's `sums`, if it has any.
+fn sum_columns(sums: &mut [&mut Tensor_2<f32, 1, PART>], j: Val<i32>, terms: [Block; 2], adds: bool) {
+    for (sums, term) in sums.iter_mut().zip(terms) {
+        let sums = sums.at_mut(0).tiles_mut(shape![N]);
         let sum = reduce_sum(term, Axis::<0>);
         sums.store(j, if adds { sums.load(j) + sum } else { sum });
     }
 }
 
+fn check_epsilon(context: &Context, epsilon: f32) -> Result<(), Error> {
+    if epsilon >= 0.0 { Ok(()) } else { Err(context.refusal(format!("`epsilon` must be 0 or more, not {epsilon}"))) }
+}
+
 fn forward<E: Float, W: Float>(
     context: &Context,
-    (y, residual): (ArrayViewMut<'_, E, 2>, Option<ArrayViewMut<'_, E, 2>>),
+    (mut y, mut residual): (ArrayViewMut<'_, E, 2>, Option<ArrayViewMut<'_, E, 2>>),
     x: ArrayView<'_, E, 2>,
     (gain, bias): (ArrayView<'_, W, 1>, Option<ArrayView<'_, W, 1>>),
     epsilon: f32,
@@ -109,15 +133,18 @@ fn forward<E: Float, W: Float>(
     residual.iter().try_for_each(|residual| context.same_shape(("residual", &residual.shape()), ("x", &x.shape())))?;
     context.one_for_each(("gain", gain.shape()), 1, ("x", x.shape()))?;
     bias.iter().try_for_each(|bias| context.one_for_each(("bias", bias.shape()), 1, ("x", x.shape())))?;
-    let tile = context.tiles_or(Appetite::of(x.device()).whole_rows(x.shape()))?;
-    let (residual, fits) = (residual.map(|residual| residual.partition()), x.shape()[1] <= tile[1]);
-    context.launch(norm_rows(y.partition(), residual, x, gain, bias, epsilon, fits).extents(tile))
+    check_epsilon(context, epsilon)?;
+    let cut = Cut::of(context, x)?;
+    cut.run(x.device(), rounds(bias.is_some()), |round| {
+        let (y, residual) = (y.view_mut().partition(), residual.as_mut().map(|it| it.view_mut().partition()));
+        context.launch(norm_rows(y, residual, x, gain, bias, epsilon, round).extents(cut.extents))
+    })
 }
 
 /// `sums` has the gradient of the gain and, for a layer norm, that of the bias.
 fn backward<E: Float, W: Float>(
     context: &Context,
-    dx: ArrayViewMut<'_, E, 2>,
+    mut dx: ArrayViewMut<'_, E, 2>,
     sums: Vec<ArrayViewMut<'_, W, 1>>,
     [dy, x]: [ArrayView<'_, E, 2>; 2],
     gain: ArrayView<'_, W, 1>,
@@ -129,6 +156,7 @@ fn backward<E: Float, W: Float>(
     for (name, sum) in ["dgain", "dbias"].into_iter().zip(&sums) {
         context.one_for_each((name, sum.shape()), 1, ("x", x.shape()))?;
     }
+    check_epsilon(context, epsilon)?;
     let (appetite, [rows, width]) = (Appetite::of(x.device()), x.shape());
     // Running sums leave room for half the usual row. Longer rows add to memory, which several do together.
     let own = if 2 * width <= appetite.capacity {
@@ -136,16 +164,19 @@ fn backward<E: Float, W: Float>(
     } else {
         [rows.next_power_of_two().min(4), appetite.elements]
     };
-    let [band, columns] = context.tiles_or(own)?;
+    let tile @ [band, columns] = context.tiles_or(own)?;
     // A group is long enough that its partial results are a small share of the traffic.
     let group = (4 * rows / appetite.blocks).next_power_of_two().max(8).max(band);
-    let mut partials = x.device().zeros([rows.div_ceil(group), sums.len(), width])?;
-    let flags = [sums.len() == 2, width <= columns];
-    let gradients = norm_gradients(dx.partition(), partials.partition(), [dy, x], gain, epsilon, flags);
+    let (cut, mut partials) =
+        (Cut::in_tiles(x, tile, group), x.device().zeros([sums.len(), rows.div_ceil(group), width])?);
     let warps = (columns / 256).clamp(4, if width <= columns { 16 } else { 8 }) as u32;
-    context.launch(gradients.extents([band, columns, group]).warps(warps))?;
+    cut.run(x.device(), &[rounds(sums.len() == 2), &[sums.len()]].concat(), |round| {
+        let partials = partials.view_mut().chunks(0, 1).map(|rows| rows.at::<2>(0).partition());
+        let gradients = norm_gradients(dx.view_mut().partition(), partials, [dy, x], gain, epsilon, round);
+        context.launch(gradients.extents([band, columns, cut.extents[2], group]).warps(warps))
+    })?;
     let mut sums = sums.into_iter().enumerate();
-    sums.try_for_each(|(which, sum)| reduce_rows(sum, partials.index_axis(1, which).t(), Reduction::Sum).launch())
+    sums.try_for_each(|(which, sum)| reduce_rows(sum, partials.at(which).t(), Reduction::Sum).launch())
 }
 
 /// Divides each row by the root of `epsilon` plus its mean square, and multiplies it by `gain`. Its tiles, like those of

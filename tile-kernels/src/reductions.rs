@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use tile_core::prelude::*;
 
-use crate::copies::in_one_row;
 use crate::sizing::{Appetite, Matrix, N, R};
 use crate::{Call, Context, Operation};
 
@@ -96,20 +95,33 @@ fn reduce_into<O: Number, E: Element>(
     if matches!(reduction, Reduction::Max | Reduction::Min) {
         context.not_empty(("x", x.shape()))?;
     }
+    // A mean fits its type even where the sum does not.
+    if const { !O::ELEMENT.is_float() && size_of::<O>() < 8 } && reduction == Reduction::Mean {
+        return reduce_in::<O, E, i64>(context, out, x, reduction);
+    }
+    reduce_in::<O, E, O::Accumulator>(context, out, x, reduction)
+}
+
+fn reduce_in<O: Number, E: Element, A: Number>(
+    context: &Context,
+    out: ArrayViewMut<'_, O, 2>,
+    x: ArrayView<'_, E, 2>,
+    reduction: Reduction,
+) -> Result<(), Error> {
     let (appetite, [rows, width], results) = (Appetite::of(x.device()), x.shape(), out.len());
     let tile = context.tiles_or(appetite.one_pass(x))?;
     let (steps, number) = (appetite.steps(x.shape(), tile), reduction as u8);
     let parts = width.div_ceil(steps * tile[1]);
     let divisor = (reduction == Reduction::Mean).then_some((x.len() / results.max(1)) as i64);
     if parts <= 1 && results == rows {
-        let kernel = reduce_parts::<O, E, O::Accumulator>(out.partition(), x, steps as i32, divisor, number);
+        let kernel = reduce_parts::<O, E, A>(out.partition(), x, steps as i32, divisor, number);
         return context.launch(kernel.extents(tile));
     }
-    let mut totals = x.device().zeros::<O::Accumulator, 2>([rows, parts])?;
-    let kernel = reduce_parts::<_, E, O::Accumulator>(totals.partition(), x, steps as i32, None::<i64>, number);
+    let mut totals = x.device().zeros::<A, 2>([rows, parts])?;
+    let kernel = reduce_parts::<_, E, A>(totals.partition(), x, steps as i32, None::<i64>, number);
     context.launch(kernel.extents(tile))?;
     let totals = totals.reshape([results, rows / results * parts])?;
-    let kernel = reduce_parts::<O, _, O::Accumulator>(out.partition(), totals, i32::MAX, divisor, number);
+    let kernel = reduce_parts::<O, _, A>(out.partition(), totals, i32::MAX, divisor, number);
     kernel.extents(appetite.one_pass(totals)).launch()
 }
 
@@ -139,6 +151,9 @@ pub fn reduce_array<'a, O: Number, E: Element, const RANK: usize>(
 ) -> Call<impl Operation + 'a> {
     let (out, x) = (out.into(), x.into());
     Call::new("reduce_array", move |context: &Context| {
+        if matches!(reduction, Reduction::Max | Reduction::Min) {
+            context.has_elements(("x", &x.shape()))?;
+        }
         if x.is_empty() {
             return reduce_into(context, out.reshape([1, 1])?, x.reshape([1, 0])?, reduction);
         }
@@ -148,7 +163,7 @@ pub fn reduce_array<'a, O: Number, E: Element, const RANK: usize>(
             |axis: usize| x.reshape([0..axis, axis..RANK].map(|axes: Range<usize>| x.shape()[axes].iter().product()));
         match (0..=RANK).find_map(|axis| matrix(axis).ok()) {
             Some(matrix) => reduce_into(context, out, matrix, reduction),
-            None => in_one_row(x, |row| reduce_into(context, out, row, reduction)),
+            None => context.in_one_row(x, |row| reduce_into(context, out, row, reduction)),
         }
     })
 }

@@ -2,13 +2,10 @@
 
 use tile_core::prelude::*;
 
-use crate::copies::in_one_row;
+use crate::band::PART;
 use crate::reductions::reduce_parts;
 use crate::sizing::{Appetite, Matrix, N, R};
 use crate::{Call, Context, Operation, Reduction};
-
-/// The columns that one block scans.
-const PART: i32 = chosen(2);
 
 #[kernel]
 fn scan_parts<O: Number, E: Element>(
@@ -51,7 +48,7 @@ fn scan_into<O: Number, E: Element>(
     }
     let (appetite, [rows, width]) = (Appetite::of(x.device()), x.shape());
     let tile @ [band, columns] = context.tiles_or(appetite.one_pass(x))?;
-    let part = (appetite.steps(x.shape(), tile) * columns).min(1 << 30);
+    let part = appetite.part(x.shape(), tile);
     let mut totals = (width > part).then(|| x.device().zeros([rows, width.div_ceil(part)])).transpose()?;
     if let Some(totals) = &mut totals {
         let (steps, number) = ((part / columns) as i32, reduction as u8);
@@ -90,6 +87,6 @@ pub fn scan_array<'a, O: Number, E: Element, const RANK: usize>(
     let (out, x) = (out.into(), x.into());
     Call::new("scan_array", move |context: &Context| {
         let out = context.as_row_for(("out", out), &x.shape())?;
-        in_one_row(x, |row| scan_into(context, out, row, (reduction, direction)))
+        context.in_one_row(x, |row| scan_into(context, out, row, (reduction, direction)))
     })
 }

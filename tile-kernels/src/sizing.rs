@@ -71,6 +71,13 @@ impl Appetite {
         let (tiles, parts) = (width.div_ceil(columns), (2 * self.blocks).div_ceil(rows.div_ceil(band).max(1)));
         if tiles <= 16 || parts <= 2 { tiles } else { tiles.div_ceil(parts).max(2) }.next_power_of_two().min(1 << 30)
     }
+
+    /// The columns that each block takes, where every one then reads a sum of each part. So parts are long beside their
+    /// number.
+    pub fn part(self, shape @ [_, width]: [usize; 2], tile @ [_, columns]: [usize; 2]) -> usize {
+        let least = if width > columns { (4 * width.isqrt()).next_power_of_two() } else { 1 };
+        (self.steps(shape, tile) * columns).max(least).min(1 << 30)
+    }
 }
 
 impl Context {
@@ -90,11 +97,12 @@ impl Context {
 
     /// Refuses rows of no elements, where a result must be one of them.
     pub(crate) fn not_empty(&self, (name, shape): (&str, [usize; 2])) -> Result<(), Error> {
-        match shape {
-            [rows, 0] if rows > 0 => {
-                Err(self.refusal(format!("`{name}` has the shape {shape:?}: axis 1 is empty, so it has no extreme")))
-            }
-            _ => Ok(()),
-        }
+        if shape[0] > 0 { self.has_elements((name, &shape)) } else { Ok(()) }
+    }
+
+    /// Likewise for a whole array.
+    pub(crate) fn has_elements(&self, (name, shape): (&str, &[usize])) -> Result<(), Error> {
+        let Some(axis) = shape.iter().position(|&extent| extent == 0) else { return Ok(()) };
+        Err(self.refusal(format!("`{name}` has the shape {shape:?}: axis {axis} is empty, so it has no extreme")))
     }
 }

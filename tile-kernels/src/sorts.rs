@@ -5,12 +5,15 @@
 
 use tile_core::prelude::*;
 
-use crate::copies::in_one_row;
-use crate::sizing::{Appetite, Matrix, N, R};
+use crate::sizing::{Appetite, Matrix, N, R, Vector};
 use crate::{Call, Context, Operation};
 
 /// The searches that one block makes.
 const SEARCHES: i32 = 32;
+
+/// A search bisects until so many candidates are left, and then reads them all, in whole sectors.
+const WINDOW: i32 = 64;
+const CANDIDATES: i32 = SEARCHES * WINDOW;
 
 /// Whether `a` must come before `b`. NaNs come last in both orders.
 #[device]
@@ -46,14 +49,34 @@ fn find_splits<E: Number>(
     let (x, first) = (x.at(row), start & -(2 * run));
     let second = first + (width - first).min(run);
     let taken = start - first + (width - start).min(resolved(N));
-    let (mut low, mut high) = ((taken - (width - second).min(run)).max(0), taken.min(second - first));
-    while reduce_any(low < high, Axis::<0>) {
-        let (middle, is_open) = (low + ((high - low) >> 1), low < high);
-        let [a, b] = [first + middle, second + (taken - 1 - middle)].map(|index| x.masked(is_open).gather(index));
-        let is_past = precedes(b, a, is_ascending);
-        (low, high) = (select(is_open & !is_past, middle + 1, low), select(is_open & is_past, middle, high));
+    let search = [first, second + taken - 1, (taken - (width - second).min(run)).max(0), taken.min(second - first)];
+    // Neighbouring searches start from the same multiples of a power of two, so they share their first sectors.
+    let (mut low, mut stride) = (full(shape![SEARCHES], 0), run);
+    while stride >= WINDOW {
+        low += select(is_taken(x, search, low + (stride - 1), is_ascending), stride, 0);
+        stride >>= 1;
     }
+    // So far each search had a lane. From memory, its result reaches all the lanes that read its window.
     splits.store(low.reshape(shape![1, SEARCHES]));
+    let low = splits.load().reshape(shape![SEARCHES]);
+    let each = |part: Tile_1<i32, SEARCHES>| -> Tile_2<i32, SEARCHES, WINDOW> { part.spread(Axis::<1>) };
+    let own = (each(low) + iota(shape![WINDOW]).spread(Axis::<0>)).reshape(shape![CANDIDATES]);
+    let rest = is_taken(x, search.map(|part| each(part).reshape(shape![CANDIDATES])), own, is_ascending);
+    let rest = reduce_sum(rest.cast::<i32>().reshape(shape![SEARCHES, WINDOW]), Axis::<1>);
+    splits.store((low + rest).reshape(shape![1, SEARCHES]));
+}
+
+/// Whether element `own` of the run at `first` comes before its rival in the second run, which is as far back from
+/// `last`. That is known unless `own` is from `least` and below `most`.
+fn is_taken<E: Number, const B: i32>(
+    x: &Vector<E>,
+    [first, last, least, most]: [Tile_1<i32, B>; 4],
+    own: Tile_1<i32, B>,
+    is_ascending: bool,
+) -> Tile_1<bool, B> {
+    let is_open = least.le(own) & own.lt(most);
+    let [a, b] = [first + own, last - own].map(|index| x.masked(is_open).gather(index));
+    own.lt(least) | (is_open & !precedes(b, a, is_ascending))
 }
 
 #[kernel]
@@ -67,11 +90,14 @@ fn merge_runs<E: Number>(
     let ((row, tile), half) = (values.tile_index(), shape![{ N / 2 }]);
     let start = tile * resolved(N);
     let first = start & -(2 * run);
-    let skipped = select(start == first, 0, splits.get((row, (tile - 1).max(0))));
-    let from_first = splits.get((row, tile)) - skipped;
+    let ends = splits.at(row).load_at(tile - 1, shape![2]);
+    let skipped = select(start == first, 0, ends.get(0));
+    let from_first = ends.get(1) - skipped;
 
-    // The first run's share rises from the left and the second's from the right, with padding between: a bitonic tile.
-    let (up, down) = (iota(shape![N]), resolved(N) - 1 - iota(shape![N]));
+    // The first run's share rises and the second's falls, with padding between. Such a bitonic tile may be rotated at
+    // will, and this rotation leaves each element where it lies in its own tile, so that loads fill their sectors.
+    let up = (iota(shape![N]) - skipped) & (resolved(N) - 1);
+    let down = resolved(N) - 1 - up;
     let index = select(up < from_first, first + skipped + up, run + (start - skipped) + down);
     let is_data = (up < from_first) | (down < values.extent(1) - from_first);
     let end = [f32::NEG_INFINITY, f32::INFINITY][usize::from(is_ascending)];
@@ -104,7 +130,8 @@ fn sort_into<E: Number>(
 ) -> Result<(), Error> {
     let (device, [rows, width], is_ascending) = (x.device(), x.shape(), order == Order::Ascending);
     let appetite = Appetite::of(device);
-    let tile = context.tiles_or(appetite.rows_for(rows, width.next_power_of_two().min(appetite.elements / 2)))?;
+    // Each tile of a pass costs a search, whose sectors are few beside so many elements.
+    let tile = context.tiles_or(appetite.rows_for(rows, width.next_power_of_two().min(4096)))?;
     let tile @ [_, columns] = [tile[0], tile[1].max(2)];
     let tiles = width.div_ceil(columns);
     let passes = tiles.next_power_of_two().ilog2();
@@ -119,7 +146,7 @@ fn sort_into<E: Number>(
     let positions = from.positions.as_mut().map(|it| it.view_mut().partition());
     context.launch(sort_tiles(from.values.view_mut().partition(), positions, x, is_ascending).extents(tile))?;
     for run in (0..passes).map(|pass| (columns << pass) as i32) {
-        find_splits(splits.partition(), &from.values, run, is_ascending).extents([1, columns]).launch()?;
+        find_splits(splits.partition(), &from.values, run, is_ascending).extents([1, columns]).warps(1).launch()?;
         let outputs = (to.values.view_mut().partition(), to.positions.as_mut().map(|it| it.view_mut().partition()));
         let inputs = (&from.values, from.positions.as_ref());
         merge_runs(outputs, inputs, &splits, run, is_ascending).extents([1, columns]).launch()?;
@@ -157,6 +184,6 @@ pub fn sort_array<'a, E: Number, const RANK: usize>(
     Call::new("sort_array", move |context: &Context| {
         let values = context.as_row_for(("values", values), &x.shape())?;
         let positions = positions.map(|it| context.as_row_for(("positions", it), &x.shape())).transpose()?;
-        in_one_row(x, |row| sort_into(context, Sorted { values, positions }, row, order))
+        context.in_one_row(x, |row| sort_into(context, Sorted { values, positions }, row, order))
     })
 }

@@ -158,13 +158,14 @@ pub struct RegisterBudget {
 
 impl RegisterBudget {
     const FILE: u32 = 65_536;
-    const PRODUCER: u32 = 40;
 
-    pub fn new(consumer_threads: u32, blocks_per_multiprocessor: u32) -> RegisterBudget {
+    /// If the consumers' sums `are_widest`, the producer keeps the least that a thread can have.
+    pub fn new(consumer_threads: u32, blocks_per_multiprocessor: u32, are_widest: bool) -> RegisterBudget {
+        let producer = if are_widest { 24 } else { 40 };
         let threads = consumer_threads + WARPGROUP_THREADS;
         let start = RegisterBudget::at_start(threads, blocks_per_multiprocessor);
-        let left = start * threads - RegisterBudget::PRODUCER * WARPGROUP_THREADS;
-        let shares = (start < 256).then_some((RegisterBudget::PRODUCER, left / consumer_threads / 8 * 8));
+        let left = start * threads - producer * WARPGROUP_THREADS;
+        let shares = (start < 256).then_some((producer, left / consumer_threads / 8 * 8));
         RegisterBudget { blocks_per_multiprocessor, shares }
     }
 

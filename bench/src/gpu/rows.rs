@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bench::problems::EPSILON;
 use bench::row_problems::{Function, HEAD, MARGIN, RowWork, TOP_K, TOP_P, index_for};
-use tile_dsl::kernels::{self, Pairs, Reduction, Sampling};
+use tile_dsl::kernels::{self, Extreme, Pairs, Reduction, Sampling};
 use tile_dsl::prelude::*;
 use workloads::reference;
 
@@ -23,7 +23,7 @@ pub fn element(
 ) -> (f64, f64) {
     use Function::*;
     let (row, column) = match function {
-        CrossEntropy | Greedy | Sum | Sample => (position, 0),
+        CrossEntropy | Greedy | Sum | ArraySum | Argmax | ArrayArgmax | Sample => (position, 0),
         _ => (position / width, position % width),
     };
     let row_of = |which, row: usize| (0..width).map(|column| input(which, row * width + column)).collect::<Vec<_>>();
@@ -59,18 +59,20 @@ pub fn element(
         }
         Swiglu => near(input(0, position) / (1.0 + (-input(0, position)).exp()) * input(1, position), 0.0),
         Embedding => (input(0, index_for(row, rows) * width + column), 0.0),
-        Greedy => (ranked(width - 1), 0.0),
+        Greedy | Argmax | ArrayArgmax => (ranked(width - 1), 0.0),
         Sample => {
             let (low, high) = (ranked(width - TOP_K), ranked(width - 1));
             ((low + high) / 2.0, (high - low) / 2.0 + 1e-6)
         }
-        Sum => (x().iter().sum(), 1e-4 * (width as f64).sqrt()),
-        Scan => (x()[..=column].iter().sum(), 1e-3 * (width as f64).sqrt()),
+        Sum | ArraySum => (x().iter().sum(), 1e-4 * (width as f64).sqrt()),
+        Scan | ArrayScan => (x()[..=column].iter().sum(), 1e-3 * (width as f64).sqrt()),
         Transpose => (input(0, position % rows * width + position / rows), 0.0),
         Copy => (input(0, position + (position / (width - MARGIN) + 1) * MARGIN), 0.0),
-        Sort => (ranked(column), 0.0),
+        Sort | ArraySort => (ranked(column), 0.0),
         // Each side has its own generator.
         Fill => (0.5, 0.5),
+        FillNormal => (0.0, 7.0),
+        FillBits => (2f64.powi(31), 2f64.powi(31) - 1.0),
     }
 }
 
@@ -84,6 +86,11 @@ fn chosen_logits<E: Float, O: Float>(
     out.store(logits.get((row, tokens.get(row))).cast::<O>());
 }
 
+#[kernel]
+fn as_floats(y: &mut Tensor_2<f32, 1, 1024>, bits: &Tensor_2<u32, -1, -1>) {
+    y.store(load_tile_like(bits, y).cast());
+}
+
 /// What a call needs besides its inputs and the output that is checked.
 struct Extras<E> {
     indices: Array<i32, 1>,
@@ -93,6 +100,7 @@ struct Extras<E> {
     losses: Array<f32, 1>,
     gradients: [Array<E, 1>; 2],
     residual: Array<E, 2>,
+    bits: Array<u32, 2>,
 }
 
 impl<E: Float> Extras<E> {
@@ -106,6 +114,7 @@ impl<E: Float> Extras<E> {
             losses: device.zeros([rows])?,
             gradients: [device.zeros([width])?, device.zeros([width])?],
             residual: device.zeros([if function == Function::AddRmsNorm { rows } else { 0 }, width])?,
+            bits: device.zeros([if function == Function::FillBits { rows } else { 0 }, width])?,
         })
     }
 }
@@ -157,12 +166,15 @@ fn to_wide<E: Float>(
     it: &mut Extras<E>,
     is_checked: bool,
 ) -> Result<(), Error> {
-    let sampling = match function {
+    let (tokens, warm) =
+        (it.tokens.view_mut(), Sampling { temperature: 1.0, top_k: Some(TOP_K), top_p: TOP_P, seed: 1 });
+    match function {
         Function::CrossEntropy => return kernels::cross_entropy(y.view_mut().at(0), &x[0], &it.indices).launch(),
-        Function::Greedy => Sampling::default(),
-        _ => Sampling { temperature: 1.0, top_k: Some(TOP_K), top_p: TOP_P, seed: 1 },
-    };
-    kernels::sample(&mut it.tokens, &x[0], &it.indices, sampling).launch()?;
+        Function::Argmax => kernels::locate_in_rows(tokens, &x[0], Extreme::Max).launch(),
+        Function::ArrayArgmax => kernels::locate_in_array(tokens.at(0), &x[0], Extreme::Max).launch(),
+        Function::Greedy => kernels::sample(tokens, &x[0], &it.indices, Sampling::default()).launch(),
+        _ => kernels::sample(tokens, &x[0], &it.indices, warm).launch(),
+    }?;
     if is_checked { chosen_logits(y.partition(), &x[0], &it.tokens).launch() } else { Ok(()) }
 }
 
@@ -179,7 +191,17 @@ fn wide(
         Function::Transpose => kernels::transpose_array(y, &x[0]).launch(),
         Function::Copy => kernels::copy(y, x[0].slice((.., MARGIN..))).launch(),
         Function::Sort => kernels::sort_rows(y, None, &x[0], Order::Ascending).launch(),
+        Function::ArraySum => kernels::reduce_array(y.view_mut().reshape([])?, &x[0], Reduction::Sum).launch(),
+        Function::ArrayScan => {
+            kernels::scan_array(y.view_mut().at(0), &x[0], Reduction::Sum, Direction::Forward).launch()
+        }
+        Function::ArraySort => kernels::sort_array(y.view_mut().at(0), None, &x[0], Order::Ascending).launch(),
         Function::Fill => kernels::fill_uniform(y, 1).launch(),
+        Function::FillNormal => kernels::fill_normal(y, 0.0, 1.0, 1).launch(),
+        Function::FillBits => {
+            kernels::fill_bits(&mut it.bits, 1).launch()?;
+            if is_checked { as_floats(y.partition(), &it.bits).launch() } else { Ok(()) }
+        }
         _ => to_wide(function, y, x, it, is_checked),
     }
 }

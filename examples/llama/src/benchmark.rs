@@ -25,7 +25,7 @@ pub fn shape(name: &str) -> Option<Value> {
     Some(json!({
         "vocab_size": vocabulary, "hidden_size": width, "intermediate_size": hidden, "num_hidden_layers": layers,
         "num_attention_heads": heads, "num_key_value_heads": kv_heads, "max_position_embeddings": 8192,
-        "rms_norm_eps": 1e-5, "rope_theta": 100_000, "tie_word_embeddings": true,
+        "rms_norm_eps": 1e-5, "rope_theta": 100_000, "tie_word_embeddings": true, "model_type": "llama",
     }))
 }
 
@@ -51,11 +51,8 @@ pub fn bytes_per_token(config: &Config) -> usize {
 /// Checks the logits after [`TEXT`], and then gives the mean seconds of `steps` more steps.
 pub fn seconds_per_token(device: &Device, config: &Config, settings: Settings, steps: usize) -> Result<f64> {
     let capacity = config.room_for(&TEXT, steps.saturating_add(1))?;
-    ensure!(
-        steps > 0 && capacity - TEXT.len() > steps,
-        "{steps} steps cannot be timed in a context of {}",
-        config.context
-    );
+    ensure!(steps > 0, "there must be a step to time");
+    ensure!(capacity - TEXT.len() > steps, "{steps} steps cannot be timed in a context of {}", config.context);
     let mut model = load(device, config, &mut Seeded::new(config), Settings { capacity, ..settings })?;
     let [prompt @ .., last] = TEXT;
     model.start(&prompt)?;

@@ -110,11 +110,13 @@ impl Config {
     pub fn parse(json: &Value, ignored: &[String]) -> Result<Config> {
         let mut fields = Fields::new(json, ignored)?;
         let mistral = json["model_type"] == "mistral";
+        ensure!(!json["model_type"].is_null(), "`model_type` is missing, so the model's kind is not known");
         fields.only("model_type", &[json!("llama"), json!("mistral")])?;
         fields.only("architectures", &[json!([if mistral { "MistralForCausalLM" } else { "LlamaForCausalLM" }])])?;
         fields.only("hidden_act", &[json!("silu"), json!("swish")])?;
-        fields.only("rope_interleaved", &[json!(false)])?;
-        fields.only("is_encoder_decoder", &[json!(false)])?;
+        for name in ["rope_interleaved", "is_encoder_decoder", "use_sliding_window"] {
+            fields.only(name, &[json!(false)])?;
+        }
         ensure!(json["quantization_config"].is_null(), "`quantization_config` is set, but only float weights work");
 
         let (width, heads) = (fields.size("hidden_size", None)?, fields.size("num_attention_heads", None)?);
@@ -170,9 +172,11 @@ enum Ids {
 /// The tokens that end an answer, from generation_config.json or else from config.json.
 pub fn end_tokens(generation: &Value, config: &Value, ignored: &[String]) -> Result<Vec<u32>> {
     let mut fields = Fields::new(generation, ignored)?;
-    for name in ["repetition_penalty", "num_beams"] {
+    let are_one = "repetition_penalty num_beams length_penalty num_return_sequences typical_p".split(' ');
+    let are_zero = "min_length min_new_tokens no_repeat_ngram_size".split(' ');
+    for (name, off) in are_one.map(|name| (name, 1)).chain(are_zero.map(|name| (name, 0))) {
         let advice = || format!("to do without `{name}`, pass `--ignore-field {name}`");
-        fields.only(name, &[json!(1)]).with_context(advice)?;
+        fields.only(name, &[json!(off)]).with_context(advice)?;
     }
     let own = fields.optional("eos_token_id")?;
     fields.finish(&[INERT, INERT_IN_GENERATION])?;

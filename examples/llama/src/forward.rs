@@ -45,8 +45,6 @@ macro_rules! product {
     };
 }
 
-const NO_NORM: Option<(&Array<f32, 1>, f32)> = None;
-
 impl<W: Stored> Linear<W> {
     fn tiling(&self, runs: usize, longest: usize) -> Tiling {
         Tiling::new(self.weights.device(), self.weights.shape(), runs, longest)
@@ -54,7 +52,7 @@ impl<W: Stored> Linear<W> {
 
     fn add_to<E: Float>(&self, residual: &mut Array<E, 1>, x: &Array<E, 1>) -> Result<(), Error> {
         let tiling = self.tiling(1, residual.len());
-        tiling.launch(kernels::project_add(residual.partition(), product!(self, x, NO_NORM)))
+        tiling.launch(kernels::project_add(residual.partition(), product!(self, x, None::<(&Array<W, 1>, f32)>)))
     }
 
     /// Puts the outputs from `first` on, for each row of `x`, in `y`, or adds them to it.
@@ -127,7 +125,9 @@ impl<E: Float, W: Stored + Weight<E>> Transformer<E, W> {
                 keys.permute(heads_first),
                 values.permute(heads_first),
             );
-            if let Some(window) = window { call.window(window - 1, 0) } else { call.causal() }.launch()?;
+            if let Some(window) = window { call.window(window - 1, 0) } else { call.causal() }
+                .assume_finite()
+                .launch()?;
             layer.attention_output.apply(x.view_mut(), &attended, 0, true)?;
 
             rms_norm(&mut normal, &x, &layer.mlp_gain, epsilon).launch()?;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::Model;
 
@@ -44,8 +44,7 @@ pub fn generate(
 ) -> Result<Generation> {
     let started = Instant::now();
     model.start(prompt)?;
-    let is_finite = model.logits()?.iter().all(|logit| logit.is_finite());
-    ensure!(is_finite, "the model's scores are not finite, so its weights are damaged; copy them again");
+    model.chosen(prompt.len()..prompt.len() + 1)?;
     let (prefill, decoding) = (started.elapsed(), Instant::now());
 
     let (mut token_ids, mut steps) = (Vec::new(), 0);

@@ -19,7 +19,7 @@ const MOST_SUMS: usize = 4096;
 pub struct Product<'a, E: Float, W: Float> {
     pub x: &'a Tensor_1<E, -1>,
     /// The gain, and what is added to the mean square.
-    pub norm: Option<(&'a Tensor_1<f32, -1>, Val<f32>)>,
+    pub norm: Option<(&'a Tensor_1<W, -1>, Val<f32>)>,
     pub weights: &'a Tensor_2<W, -1, -1>,
     pub bias: Option<&'a Tensor_1<f32, -1>>,
     /// The length of `x`. Knowing it unrolls the loop, so a block's loads can all be in flight at once.
@@ -35,7 +35,7 @@ impl<E: Float, W: Float> Product<'_, E, W> {
             let mut x = self.x.load_at(column, shape![K]).cast::<f32>();
             if let Some((gain, _)) = self.norm {
                 squares = x.mul_add(x, squares);
-                x *= gain.load_at(column, shape![K]);
+                x *= gain.load_at(column, shape![K]).cast::<f32>();
             }
             let x: Tile_2<f32, R, K> = x.spread(Axis::<0>);
             for (sum, first) in sums.iter_mut().zip(firsts) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tile_dsl::kernels::{Sampling, Weight};
 use tile_dsl::prelude::*;
 
@@ -57,7 +57,7 @@ pub trait Model {
 /// Puts the weights on the device, and compiles and records the decoding step.
 pub fn load(device: &Device, config: &Config, weights: &mut dyn Weights, settings: Settings) -> Result<Box<dyn Model>> {
     check_names(config, weights)?;
-    let is_bf16 = config.tensors().all(|(name, shape)| shape.len() == 1 || weights.is_bf16(&name));
+    let is_bf16 = config.tensors().all(|(name, _)| name.ends_with(".bias") || weights.is_bf16(&name));
     match settings.activations {
         Activations::Bf16 => load_as::<bf16, bf16>(device, config, weights, settings),
         Activations::F32 if is_bf16 => load_as::<f32, bf16>(device, config, weights, settings),
@@ -79,7 +79,8 @@ fn load_as<E: Float, W: Stored + Weight<E>>(
     Settings { capacity, sampling, .. }: Settings,
 ) -> Result<Box<dyn Model>> {
     let mut transformer =
-        Transformer::<E, W>::new(config, Parameters::load(device, config, weights)?, capacity, sampling)?;
+        Transformer::<E, W>::new(config, Parameters::load(device, config, weights)?, capacity, sampling)
+            .with_context(|| format!("cannot make room for a text of {capacity} tokens; lower --max-tokens"))?;
     let step = device.record(|| transformer.decode().and_then(|()| transformer.choose()))?;
     Ok(Box::new(Loaded { transformer, step, length: None }))
 }
@@ -108,7 +109,11 @@ impl<E: Float, W: Stored + Weight<E>> Model for Loaded<E, W> {
     }
 
     fn chosen(&self, positions: Range<usize>) -> Result<Vec<u32>> {
-        Ok(self.transformer.text.slice(positions).to_vec()?.into_iter().map(i32::cast_unsigned).collect())
+        let tokens = self.transformer.text.slice(positions).to_vec();
+        if tokens.is_err() && self.logits().is_ok_and(|logits| !logits.iter().all(|logit| logit.is_finite())) {
+            bail!("the model's scores are not finite, so its weights are damaged; copy them again");
+        }
+        Ok(tokens?.into_iter().map(i32::cast_unsigned).collect())
     }
 
     fn logits(&self) -> Result<Vec<f32>> {

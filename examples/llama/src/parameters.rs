@@ -8,7 +8,7 @@ use tile_dsl::prelude::*;
 use crate::weights::{EMBEDDINGS, LAST_NORM, OUTPUT, Projection, norm_names, projection_names};
 use crate::{Config, Values, Weights};
 
-/// What matrices may be kept as.
+/// What matrices and gains may be kept as.
 pub trait Stored: Float {
     fn convert(values: Values) -> Vec<Self>;
 }
@@ -33,17 +33,17 @@ pub struct Linear<W: Stored> {
 
 /// Projections that read the same input are stacked, so that one launch does them all.
 pub struct Layer<W: Stored> {
-    pub attention_gain: Array<f32, 1>,
+    pub attention_gain: Array<W, 1>,
     pub qkv: Linear<W>,
     pub attention_output: Linear<W>,
-    pub mlp_gain: Array<f32, 1>,
+    pub mlp_gain: Array<W, 1>,
     pub gate_up: Linear<W>,
     pub down: Linear<W>,
 }
 
 pub struct Parameters<W: Stored> {
     pub layers: Vec<Layer<W>>,
-    pub last_gain: Array<f32, 1>,
+    pub last_gain: Array<W, 1>,
     pub output: Linear<W>,
     /// None where the output layer serves.
     embeddings: Option<Array<W, 2>>,
@@ -115,9 +115,7 @@ pub fn check_names(config: &Config, weights: &dyn Weights) -> Result<()> {
     if let Some((name, _)) = config.tensors().find(|(name, _)| !unused.remove(name.as_str())) {
         bail!("the checkpoint has no tensor `{name}`, which its config.json calls for");
     }
-    let layer = |name: &str| name.strip_prefix("model.layers.")?.split('.').next()?.parse::<usize>().ok();
-    let is_spare =
-        |name: &str| name == OUTPUT || name.ends_with("rotary_emb.inv_freq") || layer(name) >= Some(config.layers);
+    let is_spare = |name: &str| name == OUTPUT || name.ends_with("rotary_emb.inv_freq");
     match unused.into_iter().filter(|name| !is_spare(name)).min() {
         Some(name) => bail!("the checkpoint has a tensor `{name}`, which is no part of the model in its config.json"),
         None => Ok(()),

@@ -25,7 +25,9 @@ fn scaled(parameters: &Value, theta: f32, head_size: usize) -> Result<Vec<f32>> 
     fields.only("partial_rotary_factor", &[json!(1)])?;
     let theta = fields.positive("rope_theta", Some(theta))?;
     let plain = (0..head_size / 2).map(|pair| 1.0 / theta.powf((2 * pair) as f32 / head_size as f32));
-    let kind = fields.optional::<String>("rope_type")?.or(fields.optional("type")?);
+    let (kind, old_kind) = (fields.optional::<String>("rope_type")?, fields.optional::<String>("type")?);
+    ensure!(kind.is_none() || old_kind.is_none() || kind == old_kind, "`rope_type` and `type` differ; keep one");
+    let kind = kind.or(old_kind);
     let frequencies = match kind.as_deref().unwrap_or("default") {
         "default" => plain.collect(),
         "linear" => {

@@ -33,10 +33,10 @@ pub struct Options {
     #[arg(long, value_name = "T", default_value_t = 0.0, value_parser = within(0.0, f32::MAX, "0 or more"))]
     temperature: f32,
     /// Draw only from this many of the likeliest tokens.
-    #[arg(long, value_name = "K")]
+    #[arg(long, value_name = "K", requires = "temperature")]
     top_k: Option<std::num::NonZeroUsize>,
     /// Draw only from the likeliest tokens whose chances add up to this.
-    #[arg(long, value_name = "P", default_value_t = 1.0)]
+    #[arg(long, value_name = "P", default_value_t = 1.0, requires = "temperature")]
     #[arg(value_parser = within(f32::MIN_POSITIVE, 1.0, "above 0 and at most 1"))]
     top_p: f32,
     /// The seed of the draws.

@@ -53,7 +53,7 @@ impl Tokenizer {
     }
 }
 
-/// Renders as Transformers does.
+/// Renders with the settings of Transformers. It leaves out `strftime_now`, so that an answer does not change with the date.
 fn render(template: &str, settings: &Value, message: &str) -> Result<String, minijinja::Error> {
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
@@ -69,7 +69,16 @@ fn render(template: &str, settings: &Value, message: &str) -> Result<String, min
     variables.insert("messages", vec![minijinja::context! { role => "user", content => message }].into());
     variables.insert("add_generation_prompt", true.into());
     variables.insert("tools", ().into());
-    environment.render_str(template, variables)
+    // Only training looks at where these tags are.
+    let untagged = ["generation", "endgeneration"].into_iter().zip(["if true", "endif"]).fold(
+        template.to_owned(),
+        |text, (tag, plain)| {
+            ["{% ", "{%- "]
+                .into_iter()
+                .fold(text, |text, open| text.replace(&format!("{open}{tag} "), &format!("{open}{plain} ")))
+        },
+    );
+    environment.render_str(&untagged, variables)
 }
 
 /// Gives text as tokens arrive. A character that spans several tokens is held back until it is whole.

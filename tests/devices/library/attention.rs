@@ -6,7 +6,7 @@ use tile_dsl::kernels::{Attention, Call, PagedCache, attention, attention_backwa
 use tile_dsl::prelude::*;
 use workloads::numbers::{Numeric, assert_close, uniform, widen};
 
-use super::dense_support::{enlarged, refusal, streams_memory};
+use super::support::{assert_refused, enlarged, on_tensor_cores};
 use crate::support::on_each_device;
 
 /// Arrays are `[position, head, column]`, with sequences end to end.
@@ -116,9 +116,18 @@ impl Case {
 
     /// Checks the forward pass, and the backward one if `gradients` are wanted, which it gives.
     fn check<E: Numeric + Float>(&self, device: &Device, gradients: bool) -> Result<Vec<Vec<f64>>, Error> {
+        self.check_on(device, &self.inputs::<E>(), gradients)
+    }
+
+    fn check_on<E: Numeric + Float>(
+        &self,
+        device: &Device,
+        inputs: &[Vec<E>; 4],
+        gradients: bool,
+    ) -> Result<Vec<Vec<f64>>, Error> {
         println!("{self:?}");
         const BY_HEADS: [usize; 4] = [0, 2, 1, 3];
-        let (inputs, tolerance) = (self.inputs::<E>(), if size_of::<E>() == 4 { 1e-5 } else { 2e-2 });
+        let tolerance = if size_of::<E>() == 4 { 1e-5 } else { 2e-2 };
         let upload = |side, values: &[E]| device.upload(self.shape(side), values).unwrap();
         let poisoned = |side| upload(side, &vec![E::of(f64::NAN); inputs[side].len()]);
         let arrays = [0, 1, 2, 3].map(|index| upload(usize::from(index % 3 != 0), &inputs[index]));
@@ -135,7 +144,7 @@ impl Case {
         let wide = inputs.each_ref().map(|it| widen(it));
         let [expected, expected_logs] = self.forward(&wide);
         let (actual, logs) = (widen(&out.to_vec()?), widen(&log_sums.permute([0, 2, 1]).to_vec()?));
-        assert_close(&actual, &expected, tolerance, tolerance);
+        assert_alike(&actual, &expected, tolerance, tolerance);
         for ((log, expected), row) in logs.into_iter().zip(expected_logs).zip(actual.chunks(self.columns)) {
             let is_masked = log == f64::NEG_INFINITY && log == expected && row.iter().all(|&it| it == 0.0);
             assert!(is_masked || (log - expected).abs() < 1e-4, "a log sum is {log}, not {expected}");
@@ -149,10 +158,18 @@ impl Case {
             .launch()?;
         let gradients: Vec<_> = gradients.iter().map(|it| widen(&it.to_vec().unwrap())).collect();
         for (actual, expected) in gradients.iter().zip(self.backward(&wide)) {
-            assert_close(actual, &expected, tolerance, 3.0 * tolerance);
+            assert_alike(actual, &expected, tolerance, 3.0 * tolerance);
         }
         Ok(gradients)
     }
+}
+
+/// As `assert_close`, but where the expected value is not finite, any such value will do.
+#[track_caller]
+fn assert_alike(actual: &[f64], expected: &[f64], relative: f64, absolute: f64) {
+    let [actual, expected] =
+        [actual, expected].map(|all| Vec::from_iter(all.iter().map(|&x| if x.is_finite() { x } else { 1e30 })));
+    assert_close(&actual, &expected, relative, absolute);
 }
 
 fn add(sums: &mut [f64], weight: f64, row: &[f64]) {
@@ -172,7 +189,7 @@ fn forward_serves_every_mask_and_head_size() {
 fn large_causal_heads_share_their_keys_and_waste_no_memory_traffic() {
     on_each_device(|device| {
         let case = case(&[[144, 144]], [2, 1], 128, [ALL, 0]).enlarged(device);
-        streams_memory(device, true, || case.check::<bf16>(device, true).map(drop))
+        on_tensor_cores(device, || case.check::<bf16>(device, true).map(drop))
     });
 }
 
@@ -186,6 +203,45 @@ fn the_widest_heads_take_their_gradients_in_turn() {
 fn packed_sequences_see_only_themselves_and_masked_rows_give_zeros() {
     let lengths = [[70, 75], [3, 0], [0, 5], [9, 4]];
     on_each_device(|device| case(&lengths, [2, 1], 80, [50, 0]).enlarged(device).check::<bf16>(device, true).map(drop));
+}
+
+#[test]
+fn packed_sequences_waste_no_memory_traffic() {
+    let case = case(&[[131, 131], [125, 125]], [1, 1], 64, [ALL, 0]);
+    on_each_device(|device| on_tensor_cores(device, || case.check::<bf16>(device, true).map(drop)));
+}
+
+/// Within a sequence, and from its neighbours on either side.
+#[test]
+fn values_that_are_not_finite_reach_only_the_queries_that_see_them() {
+    let packed = case(&[[70, 75], [3, 0], [0, 5], [9, 4]], [2, 1], 80, [50, 0]);
+    for case in [packed, case(&[[70, 131]; 2], [1, 1], 96, [40, 9])] {
+        let spoilt =
+            [(0, f64::NAN), (64, f64::INFINITY), (74, f64::NAN), (75, f64::NAN), (79, f64::NAN), (83, -f64::INFINITY)];
+        let mut inputs = case.inputs::<bf16>();
+        (0..).zip(spoilt).for_each(|(column, (key, x))| inputs[2][key * case.columns + column] = bf16::of(x));
+        on_each_device(|device| case.check_on(device, &inputs, case.packed).map(drop));
+    }
+}
+
+#[test]
+fn huge_scores_pick_their_value_and_windows_intersect() {
+    on_each_device(|device| {
+        let matrix = |values: &[f32]| {
+            device.upload([1, 1, values.len() / 3, 3], &Vec::from_iter(values.iter().map(|&x| bf16::from_f32(x))))
+        };
+        let (v, mut out) = (matrix(&[1.0, 2.0, 3.0, 5.0, 6.0, 7.0])?, matrix(&[0.0; 6])?);
+        for size in [2.469e4, 1.2345e6, 1e10] {
+            let (q, k) =
+                (matrix(&[size, size, 0.0, -size, 0.0, 0.0])?, matrix(&[0.8 * size, size, 0.0, size, 0.0, 0.0])?);
+            attention(&mut out, &q, &k, &v).launch()?;
+            assert_eq!(widen(&out.to_vec()?), [1.0, 2.0, 3.0].repeat(2));
+        }
+        let zeros = matrix(&[0.0; 6])?;
+        attention(&mut out, &zeros, &zeros, &v).causal().window(5, 5).launch()?;
+        assert_eq!(widen(&out.to_vec()?), [1.0, 2.0, 3.0, 3.0, 4.0, 5.0]);
+        Ok(())
+    });
 }
 
 #[test]
@@ -260,7 +316,7 @@ fn decoding_follows_pages_and_merges_splits() {
     on_each_device(|device| {
         check_decoding::<f32>(device, case(&[[1, 1], [1, 37]], [6, 2], 64, [ALL, 0]), 16, None)?;
         let long = case(&[[1, enlarged(device, 600)], [1, 0], [1, 5]], [8, 1], 128, [ALL, 0]);
-        streams_memory(device, true, || check_decoding::<bf16>(device, long, 16, None))?;
+        on_tensor_cores(device, || check_decoding::<bf16>(device, long, 16, None))?;
         check_decoding::<bf16>(device, case(&[[1, 150], [1, 3]], [18, 1], 80, [99, 0]), 7, Some(17))
     });
 }
@@ -284,18 +340,21 @@ fn mismatches_name_both_shapes() {
     let zeros = |shape| device.zeros::<bf16, 4>(shape).unwrap();
     let [mut out, q, k, narrow, wide] =
         [[1, 4, 5, 8], [1, 4, 5, 8], [1, 3, 5, 8], [1, 4, 5, 4], [1, 1, 1, 257]].map(zeros);
-    refusal(attention(&mut out, &q, &k, &k), "`q` has the shape [1, 4, 5, 8] and `k` [1, 3, 5, 8], but each head");
-    refusal(attention(&mut out, &q, &q, &k), "`k` has the shape [1, 4, 5, 8] and `v` [1, 3, 5, 8]");
-    refusal(attention(&mut out, &q, &narrow, &narrow), "their heads must have as many columns");
-    refusal(attention(&mut out, &k, &k, &k), "`out` has the shape [1, 4, 5, 8] and `q` [1, 3, 5, 8]");
-    refusal(attention(&mut out, &wide, &wide, &wide), "from 1 to 256 columns");
-    refusal(attention(&mut out, &q, &q, &q).scale(0.0), "positive and finite, not 0");
+    assert_refused(
+        attention(&mut out, &q, &k, &k),
+        &["`q` has the shape [1, 4, 5, 8] and `k` [1, 3, 5, 8], but each head"],
+    );
+    assert_refused(attention(&mut out, &q, &q, &k), &["`k` has the shape [1, 4, 5, 8] and `v` [1, 3, 5, 8]"]);
+    assert_refused(attention(&mut out, &q, &narrow, &narrow), &["their heads must have as many columns"]);
+    assert_refused(attention(&mut out, &k, &k, &k), &["`out` has the shape [1, 4, 5, 8] and `q` [1, 3, 5, 8]"]);
+    assert_refused(attention(&mut out, &wide, &wide, &wide), &["from 1 to 256 columns"]);
+    assert_refused(attention(&mut out, &q, &q, &q).scale(0.0), &["positive and finite, not 0"]);
     let ([mut dq, mut dk, mut dv], logs) =
         ([q.shape(), k.shape(), q.shape()].map(zeros), device.zeros([1, 4, 5]).unwrap());
     let gradients = [&mut dq, &mut dk, &mut dv];
-    refusal(attention_backward(gradients, [&q; 3], &q, &logs, &q), "[1, 3, 5, 8] and `k` [1, 4, 5, 8]");
+    assert_refused(attention_backward(gradients, [&q; 3], &q, &logs, &q), &["[1, 3, 5, 8] and `k` [1, 4, 5, 8]"]);
     let (pages, q) = (device.zeros([2, 1]).unwrap(), q.index_axis(2, 0));
     let keys = k.slice((.., .., ..2, ..));
     let cache = PagedCache { keys, values: keys, pages: pages.view(), lengths: pages.at(0) };
-    refusal(decode_attention(out.view_mut().index_axis(2, 0), q, cache), "[2, 1] and `q` [1, 4, 8]");
+    assert_refused(decode_attention(out.view_mut().index_axis(2, 0), q, cache), &["[2, 1] and `q` [1, 4, 8]"]);
 }

@@ -5,7 +5,8 @@ use tile_dsl::prelude::*;
 use workloads::numbers::{Numeric, uniform, widen};
 use workloads::reference;
 
-use super::streaming::{Case, assert_near, assert_refused, is_quick, launch_at_memory_speed, on_each_case};
+use super::streaming::{Case, assert_near, on_each_case};
+use super::support::{assert_refused, at_memory_speed, is_quick};
 use crate::random::reference as philox;
 use crate::support::{assert_same, matrix, on_each_device};
 
@@ -61,7 +62,7 @@ fn rope<E: Numeric + Float>(
     let call = kernels::rope(&mut x, &positions, &frequencies, pairs);
     match tiles {
         Some(tiles) => call.tiles(tiles).launch()?,
-        None if size % 64 == 0 => launch_at_memory_speed(device, call)?,
+        None if size % 64 == 0 => at_memory_speed(device, || call.launch()).map(drop)?,
         None => call.launch()?,
     }
     assert_near(&x.to_vec()?, &expected, 1.0);
@@ -152,19 +153,22 @@ fn bad_ids_logits_and_settings_are_errors() -> Result<(), Error> {
     let (mut tokens, counters) = (device.zeros([1])?, device.upload([1], &[1])?);
     let warm = Sampling { temperature: 1.0, ..Sampling::default() };
     for row in [[0.0, f32::NAN], [0.0, f32::INFINITY], [f32::NEG_INFINITY; 2]] {
-        kernels::sample(&mut tokens, &device.upload([1, 2], &row)?, &counters, warm).launch()?;
-        assert!(device.synchronize().unwrap_err().to_string().contains("a row of logits"));
+        // The longer row is cut into parts.
+        for (repeats, sampling) in [(1, warm), (1, Sampling::default()), (99, Sampling { top_p: 0.5, ..warm })] {
+            let logits = device.upload([1, 2 * repeats], &row.repeat(repeats))?;
+            kernels::sample(&mut tokens, &logits, &counters, sampling).tiles([1, 2]).launch()?;
+            assert!(device.synchronize().unwrap_err().to_string().contains("a row of logits"));
+        }
     }
     let (mut y, x) = (device.zeros::<f32, 2>([1, 2])?, device.zeros::<f32, 2>([1, 2])?);
     assert_refused(kernels::sample(&mut tokens, &x, &counters, Sampling { top_p: 1.5, ..warm }), &["1.5"]);
     assert_refused(kernels::sample(&mut tokens, x.slice((.., ..0)), &counters, warm), &["[1, 0]", "empty"]);
+    assert_refused(kernels::sample(&mut tokens, &x, &counters, warm).tiles([4, 8]), &["`[1, columns]`"]);
     assert_refused(kernels::swiglu(&mut y, &x, x.t()), &["[2, 1]", "[1, 2]"]);
-    assert_refused(
-        kernels::rope(y.view_mut().reshape([1, 1, 2])?, &counters, x.at(0), Pairs::Halves),
-        &["[2]", "[1, 1, 2]"],
-    );
+    let heads = y.view_mut().reshape([1, 1, 2])?;
+    assert_refused(kernels::rope(heads, &counters, x.at(0), Pairs::Halves), &["[2]", "[1, 1, 2]"]);
     kernels::embedding(&mut y, &device.zeros::<bf16, 2>([1, 2])?, &counters).launch()?;
-    assert!(matches!(device.synchronize(), Err(Error::DeviceCheck { .. })));
+    assert!(device.synchronize().unwrap_err().to_string().contains("`embedding` was given an id"));
     Ok(())
 }
 

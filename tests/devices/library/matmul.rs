@@ -5,7 +5,7 @@ use tile_dsl::prelude::*;
 use workloads::numbers::{Numeric, assert_close, uniform, whole, widen};
 use workloads::reference;
 
-use super::dense_support::{enlarged, refusal, streams_memory};
+use super::support::{assert_refused, at_memory_speed, enlarged, on_tensor_cores};
 use crate::support::{Placed, Storage, assert_same, matrix, on_each_device};
 
 /// Seeded factors and their product.
@@ -70,9 +70,9 @@ fn vectors_multiply_on_either_side() {
     use Storage::{Contiguous, OddPitch, Transposed};
     on_each_device(|device| {
         let length = enlarged(device, 136);
-        streams_memory(device, false, || {
-            check::<bf16, bf16>(device, [1, length, 576], [Contiguous, Transposed], None)
-        })?;
+        at_memory_speed(device, || check::<bf16, bf16>(device, [1, length, 576], [Contiguous, Transposed], None))?;
+        at_memory_speed(device, || check::<f32, bf16>(device, [1, length, 576], [Contiguous, Transposed], None))?;
+        at_memory_speed(device, || check::<bf16, bf16>(device, [1, 128, 192], [Contiguous; 2], None))?;
         check::<bf16, bf16>(device, [1, length, 2056], [Contiguous, Contiguous], None)?;
         check::<bf16, bf16>(device, [length + 1, 1, 301], [OddPitch, Contiguous], None)?;
         check::<f32, bf16>(device, [1, 3, 5], [OddPitch, Contiguous], None)
@@ -90,7 +90,7 @@ fn a_split_depth_gives_the_same_sums_every_time() {
         let (a, b, mut c) = (device.upload([m, k], &a)?, device.upload([n, k], &b)?, device.zeros::<f32, 2>([m, n])?);
         let mut run = || matmul(&mut c, &a, b.t()).launch().and_then(|()| c.to_vec());
         let first = run()?;
-        streams_memory(device, true, || run().map(|again| assert_same(&again, &first)))?;
+        on_tensor_cores(device, || run().map(|again| assert_same(&again, &first)))?;
         assert_close(&widen(&first), &expected, 0.0, 2e-3);
         Ok(())
     });
@@ -265,7 +265,19 @@ fn aligned_products_waste_no_memory_traffic() {
     on_each_device(|device| {
         let (x, weights) = (device.zeros::<bf16, 2>([128, 256])?, device.zeros::<bf16, 2>([256, 256])?);
         let mut c = device.zeros::<bf16, 2>([128, 256])?;
-        streams_memory(device, true, || matmul(&mut c, &x, weights.t()).launch())
+        on_tensor_cores(device, || matmul(&mut c, &x, weights.t()).launch())?;
+        let groups = Segments::new(&device.upload([3], &[0, 61, 128])?)?;
+        let (both, mut wide) = (device.zeros::<bf16, 3>([2, 256, 256])?, Fused::new(device, [128, 256])?);
+        let MixedArgs { bias, gates, residual } = &wide.inputs;
+        let call = grouped_matmul(&mut wide.c, &x, both.permute([0, 2, 1]), &groups);
+        on_tensor_cores(device, || call.epilogue::<Mixed>(MixedArgs { bias, gates, residual }).launch())?;
+
+        let (eight, scales) = (device.zeros::<e4m3, 2>([256, 512])?, device.zeros([128, 4])?);
+        let call = matmul(&mut wide.c, eight.slice((..128, ..)), eight.t());
+        on_tensor_cores(device, || call.scales(&scales, scales.slice((..2, ..)).t()).launch())?;
+        let (words, scales) = (device.zeros::<i4x8, 2>([256, 32])?, weights.slice((..2, ..)));
+        let weights = Int4Weights { words: words.view(), group: 128, scales, zero_points: None };
+        on_tensor_cores(device, || int4_matmul(&mut wide.c, x.view(), weights).launch())
     });
 }
 
@@ -274,17 +286,23 @@ fn mismatches_name_both_shapes() -> Result<(), Error> {
     let device = Device::cpu();
     let [mut c, a, b] = [[2, 4], [2, 3], [3, 4]].map(|shape| device.zeros::<bf16, 2>(shape).unwrap());
     let scales = device.zeros([2, 2])?;
-    refusal(matmul(&mut c, &a, &a), "`a` has the shape [2, 3] and `b` [2, 3], but `a` needs a column for each row");
-    refusal(matmul(&mut c, b.t(), &b), "`c` has the shape [2, 4] and `a` [4, 3]");
-    refusal(matmul(&mut c, &a, a.t()), "`c` has the shape [2, 4] and `b` [3, 2]");
-    refusal(matmul(&mut c, &a, &b).scales(&scales, &scales), "`a's scales` has the shape [2, 2] and `a` [2, 3]");
-    refusal(matmul(&mut c, &a, &b).tiles([64, 48, 16]), "takes 3 powers of two");
-    refusal(matmul(&mut c, &a, &b).splits(0), "from 1 to 1024, not 0");
+    assert_refused(
+        matmul(&mut c, &a, &a),
+        &["`a` has the shape [2, 3] and `b` [2, 3], but `a` needs a column for each row"],
+    );
+    assert_refused(matmul(&mut c, b.t(), &b), &["`c` has the shape [2, 4] and `a` [4, 3]"]);
+    assert_refused(matmul(&mut c, &a, a.t()), &["`c` has the shape [2, 4] and `b` [3, 2]"]);
+    assert_refused(
+        matmul(&mut c, &a, &b).scales(&scales, &scales),
+        &["`a's scales` has the shape [2, 2] and `a` [2, 3]"],
+    );
+    assert_refused(matmul(&mut c, &a, &b).tiles([64, 48, 16]), &["takes 3 powers of two"]);
+    assert_refused(matmul(&mut c, &a, &b).splits(0), &["from 1 to 1024, not 0"]);
     let (groups, batch) = (Segments::new(&device.upload([3], &[0, 1, 2])?)?, b.broadcast([3, 3, 4])?);
-    refusal(grouped_matmul(&mut c, &a, batch, &groups), "`groups` has the shape [3] and `b` [3, 3, 4]");
+    assert_refused(grouped_matmul(&mut c, &a, batch, &groups), &["`groups` has the shape [3] and `b` [3, 3, 4]"]);
     let words = device.zeros::<i4x8, 2>([4, 1])?;
     let weights = Int4Weights { words: words.view(), group: 32, scales: b.view(), zero_points: None };
-    refusal(int4_matmul(&mut c, &a, weights), "`scales` has the shape [3, 4] and `words` [4, 1]");
-    refusal(int4_matmul(&mut c, &a, Int4Weights { group: 48, ..weights }), "a multiple of 128, not 48");
+    assert_refused(int4_matmul(&mut c, &a, weights), &["`scales` has the shape [3, 4] and `words` [4, 1]"]);
+    assert_refused(int4_matmul(&mut c, &a, Int4Weights { group: 48, ..weights }), &["a multiple of 128, not 48"]);
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 mod attention;
 mod decoding;
-mod dense_support;
 mod matmul;
 mod rows;
 mod streaming;
+mod support;
 mod whole_arrays;

@@ -5,27 +5,27 @@ use tile_dsl::prelude::*;
 use workloads::numbers::{Numeric, uniform, widen};
 use workloads::reference;
 
-use super::streaming::{Case, assert_near, assert_refused, on_each_case};
-use crate::support::on_each_device;
+use super::streaming::{Case, assert_near, on_each_case};
+use super::support::{assert_refused, at_memory_speed};
+use crate::support::{Storage, on_each_device};
 
 const EPSILON: f32 = 0.01;
 
-/// Checks a gradient against central differences of `forward`, weighted by `dy`, where the input is small.
+/// Checks a gradient against central differences of `forward`, weighted by `dy`: at every seventh element, or at a
+/// few where the input is large.
 #[track_caller]
 fn assert_differences<E: Numeric>(found: &[E], x: &[f64], dy: &[f64], forward: &dyn Fn(&[f64]) -> Vec<f64>) {
-    const STEP: f64 = 1e-6;
-    if x.len().max(dy.len()) > 500 {
-        return;
-    }
+    const STEP: f64 = 1e-5;
+    let every = if x.len().max(dy.len()) > 500 { x.len() / 3 + 1 } else { 7 };
     let loss = |index: usize, step: f64| {
         let mut x = x.to_vec();
         x[index] += step;
         reference::dot(&forward(&x), dy)
     };
-    let picked = |values: Vec<f64>| values.into_iter().step_by(7).collect::<Vec<_>>();
+    let picked = |values: &[E]| values.iter().copied().step_by(every).collect::<Vec<_>>();
     let slopes: Vec<_> =
-        (0..x.len()).step_by(7).map(|index| (loss(index, STEP) - loss(index, -STEP)) / (2.0 * STEP)).collect();
-    assert_near(&picked(widen(found)), &slopes, 10.0);
+        (0..x.len()).step_by(every).map(|index| (loss(index, STEP) - loss(index, -STEP)) / (2.0 * STEP)).collect();
+    assert_near(&picked(found), &slopes, 10.0);
 }
 
 fn softmax<E: Numeric + Float>(case: &Case<'_>) -> Result<(), Error> {
@@ -98,6 +98,38 @@ fn rms_norm_and_its_gradients() {
     on_each_case(norm::<f32, false>, norm::<bf16, false>, 4096);
 }
 
+#[test]
+fn a_constant_row_normalises_to_zeros() {
+    on_each_device(|device| {
+        let (gain, bias, mut y) = (device.upload([27], &[1.0f32; 27])?, device.zeros([27])?, device.zeros([7, 27])?);
+        let x = device.upload([7, 27], &Vec::from_iter((0..7 * 27).map(|at| 1e6 + 0.7 * (at / 27) as f32)))?;
+        kernels::layer_norm(&mut y, &x, &gain, &bias, 1e-5).tiles([4, 32]).launch()?;
+        assert_near(&y.to_vec()?, &[0.0; 7 * 27], 10.0);
+        Ok(())
+    });
+}
+
+/// A tile of these holds several rows, which share a gain that is wider than they are.
+#[test]
+fn short_rows_waste_no_memory_traffic() {
+    on_each_device(|device| {
+        let case =
+            Case { device, shape: [8, 512], storage: Storage::Contiguous, tiles: Some([4, 512]), is_aligned: true };
+        at_memory_speed(device, || norm::<bf16, true>(&case))?;
+        at_memory_speed(device, || cross_entropy::<bf16>(&case)).map(drop)
+    });
+}
+
+#[test]
+fn one_long_row_is_shared_among_blocks() -> Result<(), Error> {
+    let device = Device::open("sim:sm_80")?;
+    let (x, mut y) = (device.zeros::<bf16, 2>([1, 1 << 17])?, device.zeros([1, 1 << 17])?);
+    let profile = device.profile(|| kernels::softmax(&mut y, &x).launch())?;
+    // Each block of the first launch stores two sums.
+    assert_eq!(Vec::from_iter(profile.launches.iter().map(|it| it.total.store_bytes)), [16 * 8, 2 << 17]);
+    Ok(())
+}
+
 fn add_rms_norm<E: Numeric + Float>(case: &Case<'_>) -> Result<(), Error> {
     let ((x, xs), (mut residual, before)) = (case.input::<E>(1, 3.0)?, case.input::<E>(2, 3.0)?);
     let (mut y, (gain, gains)) = (case.output::<E>()?, case.vector::<f32>(3, 1)?);
@@ -161,6 +193,8 @@ fn shapes_that_differ_are_refused_with_both() -> Result<(), Error> {
     assert_refused(kernels::rms_norm(&mut y, &like_y, &short, 0.0), &["`gain`", "[5]", "[2, 4]", "each column"]);
     assert_refused(kernels::cross_entropy(&mut short, &x, &labels), &["`losses`", "[5]", "[2, 3]", "each row"]);
     assert_refused(kernels::softmax(&mut y, &like_y).tiles([1, 3]), &["powers of two", "[1, 3]"]);
+    assert_refused(kernels::softmax(&mut y, &like_y).tiles([1024, 1024]), &["over 65536", "[1024, 1024]"]);
+    assert_refused(kernels::rms_norm(&mut y, &like_y, like_y.at(0), -1.0), &["`epsilon`", "-1"]);
     assert_refused(kernels::softmax(&mut y, &like_y).tiles([0, 4]), &["powers of two", "[0, 4]"]);
     Ok(())
 }

@@ -1,11 +1,10 @@
 //! The sizes and layouts on which the functions that stream through a matrix are tested.
 
-use std::env;
-
 use tile_dsl::kernels::{Call, Operation};
 use tile_dsl::prelude::*;
 use workloads::numbers::{Numeric, assert_close, uniform, widen};
 
+use super::support::{at_memory_speed, is_quick};
 use crate::support::{Placed, Storage, on_each_device};
 
 pub struct Case<'a> {
@@ -19,11 +18,6 @@ pub struct Case<'a> {
 
 pub type Test = fn(&Case<'_>) -> Result<(), Error>;
 
-/// Whether there is time for more cases. `TILE_SWEEP` gives a simulator them all.
-pub fn is_quick(device: &Device) -> bool {
-    env::var_os("TILE_SWEEP").is_some() || !(device.name().starts_with("sim") || env::var_os("STAND_IN").is_some())
-}
-
 /// Runs `wide` at tiny and ragged sizes and on rows of several tiles, and `narrow` on aligned rows of a real model's `length`.
 pub fn on_each_case(wide: Test, narrow: Test, length: usize) {
     on_each_device(|device| {
@@ -31,6 +25,8 @@ pub fn on_each_case(wide: Test, narrow: Test, length: usize) {
             (wide, [5, 3], Storage::OddPitch, Some([4, 32])),
             (wide, [7, 27], Storage::OddPitch, Some([4, 32])),
             (wide, [6, 75], Storage::OddPitch, Some([4, 32])),
+            // Blocks share these rows, in five parts.
+            (wide, [5, 587], Storage::OddPitch, Some([4, 32])),
             (narrow, [(16384 / length).max(2), length], Storage::Contiguous, None),
         ];
         if is_quick(device) {
@@ -40,6 +36,7 @@ pub fn on_each_case(wide: Test, narrow: Test, length: usize) {
                 (narrow, [37, 577], Storage::Transposed, None),
                 (wide, [19, 130], Storage::Stepped([-1, -2]), None),
                 (wide, [1, 65536 + 8192], Storage::Contiguous, None),
+                (narrow, [2, 3001], Storage::Contiguous, Some([1, 4])),
             ]);
         }
         for (test, shape, storage, tiles) in cases {
@@ -51,29 +48,12 @@ pub fn on_each_case(wide: Test, narrow: Test, length: usize) {
     });
 }
 
-/// Launches a call. On a simulator, its kernels must have no bank conflicts and use 95% of the sectors that they move.
-#[track_caller]
-pub fn launch_at_memory_speed(device: &Device, call: Call<impl Operation>) -> Result<(), Error> {
-    #[track_caller]
-    fn check(profile: &tile_dsl::Profile) {
-        let sum =
-            |count: fn(&tile_dsl::sim::Counts) -> u64| profile.launches.iter().map(|it| count(&it.total)).sum::<u64>();
-        let (bytes, sectors) = (sum(|it| it.load_bytes + it.store_bytes), sum(|it| it.load_sectors + it.store_sectors));
-        assert!(sum(|it| it.bank_conflicts) == 0 && 100 * bytes >= 95 * 32 * sectors, "{profile}");
-    }
-    if !device.name().starts_with("sim") {
-        return call.launch();
-    }
-    check(&device.profile(|| call.launch())?);
-    Ok(())
-}
-
 impl Case<'_> {
     #[track_caller]
     pub fn launch(&self, call: Call<impl Operation>) -> Result<(), Error> {
         match self.tiles {
             Some(tiles) => call.tiles(tiles).launch(),
-            None if self.is_aligned => launch_at_memory_speed(self.device, call),
+            None if self.is_aligned => at_memory_speed(self.device, || call.launch()).map(drop),
             None => call.launch(),
         }
     }
@@ -107,11 +87,4 @@ impl Case<'_> {
 #[track_caller]
 pub fn assert_near<E: Numeric>(found: &[E], expected: &[f64], scale: f64) {
     assert_close(&widen(found), expected, if size_of::<E>() == 2 { 0.004 } else { 1e-5 }, 2e-6 * scale);
-}
-
-/// Panics unless an error names this test's file and has each of `parts`.
-#[track_caller]
-pub fn assert_refused(call: Call<impl Operation>, parts: &[&str]) {
-    let error = call.launch().unwrap_err().to_string();
-    assert!(parts.iter().chain([&std::panic::Location::caller().file()]).all(|part| error.contains(part)), "{error}");
 }

@@ -5,7 +5,8 @@ use tile_dsl::prelude::*;
 use workloads::numbers::{Numeric, assert_close, whole, widen};
 use workloads::reference;
 
-use super::streaming::{Case, assert_refused, is_quick, launch_at_memory_speed};
+use super::streaming::Case;
+use super::support::{assert_refused, at_memory_speed, is_quick};
 use crate::random::reference as philox;
 use crate::support::{Placed, Storage, assert_same, matrix, on_each_device};
 
@@ -115,8 +116,7 @@ fn the_first_extreme_or_nan_is_found() {
 
 #[test]
 fn rows_are_sorted_stably_with_nans_last() {
-    // The searches of a merge read single elements, so the memory target holds only for rows that need none.
-    on_each_length(1024, |case| {
+    on_each_length(8192, |case| {
         let special = [f64::NAN, -0.0, f64::INFINITY, 0.0, -f64::NAN, f64::NEG_INFINITY];
         let values =
             whole::<f64>(1, case.count(), 30).into_iter().map(|x| *special.get((x + 30.0) as usize).unwrap_or(&x));
@@ -189,6 +189,9 @@ fn integers_reach_the_ends_of_their_range() -> Result<(), Error> {
     let mut total = device.zeros::<i64, 0>([])?;
     kernels::reduce_array(&mut total, x.slice(..4).step(0, 3), Reduction::Sum).launch()?;
     assert_eq!(total.to_vec()?, [2 * i64::from(i32::MAX)]);
+    let mut mean = device.zeros::<i32, 0>([])?;
+    kernels::reduce_array(&mut mean, x.slice(..4).step(0, 3), Reduction::Mean).launch()?;
+    assert_eq!(mean.to_vec()?, [i32::MAX]);
     Ok(())
 }
 
@@ -211,7 +214,9 @@ fn empty_axes_and_shapes_that_differ() -> Result<(), Error> {
     kernels::reduce_array(out.view_mut().at(0), &x, Reduction::Product).launch()?;
     assert_eq!(out.to_vec()?[0], 1.0);
     assert_refused(kernels::reduce_rows(&mut out, x.t(), Reduction::Max), &["axis 1 is empty"]);
-    assert_refused(kernels::reduce_array(out.view_mut().at(0), &x, Reduction::Max), &["empty"]);
+    assert_refused(kernels::reduce_array(out.view_mut().at(0), &x, Reduction::Max), &["[0, 5]", "axis 0 is empty"]);
+    let (huge, mut place) = (out.at::<0>(0).broadcast([1 << 20; 2])?, device.zeros([])?);
+    assert_refused(kernels::locate_in_array(&mut place, huge, Extreme::Max), &["[1048576, 1048576]", "2^31"]);
     assert_refused(kernels::reduce_rows(&mut out, &x, Reduction::Sum), &["[5]", "[0, 5]"]);
     assert_refused(kernels::sort_array(&mut out, None, &x, Order::Ascending), &["[5]", "[0, 5]"]);
     assert_refused(kernels::transpose_array(out.view_mut().reshape([1, 5])?, &x), &["[1, 5]", "[0, 5]"]);
@@ -235,9 +240,9 @@ fn any_view_is_copied_to_any_other() {
         }
         let values: Vec<i32> = (0..128 * 192).collect();
         let (x, mut y) = (device.upload([128, 192], &values)?, device.zeros([192, 128])?);
-        launch_at_memory_speed(device, kernels::transpose_array(&mut y, &x))?;
+        at_memory_speed(device, || kernels::transpose_array(&mut y, &x).launch())?;
         assert_eq!(y.to_vec()?, reference::transpose(&values, 128));
-        launch_at_memory_speed(device, kernels::copy(&mut y, x.reshape([192, 128])?))?;
+        at_memory_speed(device, || kernels::copy(&mut y, x.reshape([192, 128])?).launch())?;
         assert_eq!(y.to_vec()?, values);
 
         if !is_quick(device) {
@@ -262,12 +267,13 @@ fn a_random_value_depends_on_its_position_alone() {
             let expected: Vec<_> = (0..part.len() as u64).map(|index| words((1 << 32) - 50 + index)[0]).collect();
             assert_eq!(part.to_vec()?, expected);
         }
+        at_memory_speed(device, || kernels::fill_bits(&mut device.zeros::<u32, 2>([6, 512])?, 11).launch())?;
         let mut x = device.zeros::<f32, 2>([6, 512])?;
-        launch_at_memory_speed(device, kernels::fill_uniform(&mut x, 11))?;
+        at_memory_speed(device, || kernels::fill_uniform(&mut x, 11).launch())?;
         let expected: Vec<_> = (0..3072).map(|position| (words(position)[0] >> 8) as f32 / (1 << 24) as f32).collect();
         assert_eq!(x.to_vec()?, expected);
 
-        kernels::fill_normal(x.view_mut().t(), 3.0, 0.5, 11).launch()?;
+        at_memory_speed(device, || kernels::fill_normal(&mut x, 3.0, 0.5, 11).launch())?;
         let values = widen(&x.to_vec()?);
         let moment = |power| values.iter().map(|x| ((x - 3.0) / 0.5).powi(power)).sum::<f64>() / 3072.0;
         assert_close(&[moment(1), moment(2), moment(4)], &[0.0, 1.0, 3.0], 0.1, 0.05);

@@ -6,15 +6,26 @@ use std::f32::consts::LOG2_E;
 use tile_dsl::LaunchOptions;
 use tile_dsl::prelude::*;
 
-use super::parts::{Head, Inputs, Owned, add_weighted, dots, load_head};
+use super::parts::{Head, Inputs, Owned, Spot, add_weighted, dots, load_head};
 use super::{Attention, M, N, Problem, Side, chunks_of};
 use crate::{Call, Context, Operation};
 
-/// Also writes `means`: the mean, under each query's weights, of their gradients.
+/// A multiple of both `M` and `N`.
+const PADDED: i32 = chosen(3);
+
+/// Where a sequence's tiles of `size` start among the notes. Each sequence starts a tile of its own there, so that
+/// notes are read in aligned vectors.
+fn first_note(spot: Spot, size: i32) -> Val<i32> {
+    let first = spot.sequence.map_or(val(0), |(at, (start, _))| start / resolved(PADDED) + at);
+    first * (resolved(PADDED) / size)
+}
+
+/// Also writes two rows of `notes` for each head: what turns a query's scores into the logarithms of its weights, and
+/// the mean, under those weights, of their gradients. No partition pads segments, so it stores through atomics.
 #[kernel]
 fn attention_query_gradients<E: Float>(
-    mut dq: Owned<'_, E>,
-    mut means: Owned<'_, f32>,
+    mut dq: Owned<'_, E, M>,
+    notes: &Atomic_4<f32, -1, -1, 2, -1>,
     x: Inputs<'_, E>,
     out: &Tensor_4<E, -1, -1, -1, -1>,
     d_out: &Tensor_4<E, -1, -1, -1, -1>,
@@ -29,14 +40,18 @@ fn attention_query_gradients<E: Float>(
     let products =
         (0..chunks).map(|chunk| reduce_sum(out[chunk].cast::<f32>() * d_out[chunk].cast::<f32>(), Axis::<1>));
     let mean = products.reduce(|a, b| a + b).expect("there is a chunk");
-    means.store_column(mean);
-    let shift = here.column::<M>(log_sums, here.index) * -LOG2_E;
+    let log_sums = here.rows(log_sums).tiles(shape![M, 1]).padded(0.0f32).load((here.index, 0));
+    let (shift, index) = (log_sums.reshape(shape![M]) * -LOG2_E, first_note(here, resolved(M)) + here.index);
+    for (row, note) in (0..).zip([shift, mean]) {
+        notes.at(here.batch).at(here.head).at(val(row)).tiles(shape![M]).store(index, note);
+    }
     let mut sums: Head<f32, M> = vec![Default::default(); chunks];
     for j in first..end {
         let k = load_head::<E, N>(keys, j, chunks);
-        let weights = sight.mask(fast::exp2(dots(&q, &k).mul_add(x.scale * LOG2_E, shift.spread(Axis::<1>))), j, 0.0);
+        let weights = fast::exp2(dots(&q, &k).mul_add(x.scale * LOG2_E, shift.spread(Axis::<1>)));
         let d_weights = dots(&d_out, &load_head::<E, N>(values, j, chunks));
-        add_weighted(&mut sums, weights * (d_weights - mean.spread(Axis::<1>)), &k);
+        // The mask comes last, as zero times a hidden value may be NaN.
+        add_weighted(&mut sums, sight.mask(weights * (d_weights - mean.spread(Axis::<1>)), j, 0.0), &k);
     }
     dq.store(&scaled(sums, x.scale));
 }
@@ -44,12 +59,11 @@ fn attention_query_gradients<E: Float>(
 /// Its tiles are transposed, with a row for each key. Wide heads have registers for one gradient at a time.
 #[kernel]
 fn attention_key_gradients<E: Float>(
-    dk: Option<Owned<'_, E>>,
-    dv: Option<Owned<'_, E>>,
+    dk: Option<Owned<'_, E, M>>,
+    dv: Option<Owned<'_, E, M>>,
     x: Inputs<'_, E>,
     d_out: &Tensor_4<E, -1, -1, -1, -1>,
-    log_sums: &Tensor_4<f32, -1, -1, -1, -1>,
-    means: &Tensor_4<f32, -1, -1, -1, -1>,
+    notes: &Tensor_4<f32, -1, -1, 2, -1>,
 ) {
     let (here, Known(chunks)) = (dk.as_ref().or(dv.as_ref()).expect("there is an output").spot(), x.chunks);
     let across = here.across(x.offsets);
@@ -64,11 +78,13 @@ fn attention_key_gradients<E: Float>(
         let there = across.at_head(here.head * x.group.0 + member);
         for j in first..end {
             let [q, d_out] = [x.q, d_out].map(|tensor| load_head::<E, N>(there.rows(tensor), j, chunks));
-            let shift = there.column::<N>(log_sums, j) * -LOG2_E;
-            let weights =
-                sight.mask(fast::exp2(dots(&k, &q).mul_add(x.scale * LOG2_E, shift.spread(Axis::<0>))), j, 0.0);
-            add_weighted(&mut for_v, weights, &d_out);
-            add_weighted(&mut for_k, weights * (dots(&v, &d_out) - there.column::<N>(means, j).spread(Axis::<0>)), &q);
+            let note = |row: i32| -> Tile_2<f32, M, N> {
+                let notes = notes.at(there.batch).at(there.head).at(val(row)).tiles(shape![N]);
+                notes.padded(0.0f32).load(first_note(there, resolved(N)) + j).spread(Axis::<0>)
+            };
+            let weights = fast::exp2(dots(&k, &q).mul_add(x.scale * LOG2_E, note(0)));
+            add_weighted(&mut for_v, sight.mask(weights, j, 0.0), &d_out);
+            add_weighted(&mut for_k, sight.mask(weights * (dots(&v, &d_out) - note(1)), j, 0.0), &q);
         }
     }
     if let Some(mut dk) = dk {
@@ -121,7 +137,8 @@ impl<E: Float> Operation for Attention<'_, E, Backward<'_, E>> {
         // A block of keys holds two sums, which leaves it the registers for shorter steps.
         let tiles = context.tiles_or(match (problem.q.device().hardware(), columns) {
             (None, _) => [128, 128, 128],
-            (Some(_), ..=128) if size_of::<E>() == 4 => [32, 32, 32],
+            (Some(_), ..=32) if size_of::<E>() == 4 => [32, 32, 16],
+            (Some(gpu), 129..) if size_of::<E>() == 4 && gpu.shared_bytes < 128 << 10 => [8, 16, 8],
             (Some(_), _) if size_of::<E>() == 4 => [16, 16, 16],
             (Some(gpu), ..=64) if gpu.capability == (9, 0) => [128, 64, 64],
             (Some(gpu), ..=128) if gpu.capability == (9, 0) => [128, 64, 32],
@@ -138,22 +155,21 @@ impl<E: Float> Backward<'_, E> {
     fn launch(self, context: &Context, problem: &Problem<'_, E>, [m, keys, n]: [usize; 3]) -> Result<(), Error> {
         let Backward { gradients: [dq, dk, dv], out, log_sums, d_out } = self;
         let [batch, heads, queries, columns] = dq.shape();
-        let (log_sums, (width, chunks)) = (log_sums.reshape([batch, heads, queries, 1])?, chunks_of(columns));
-        let mut means = dq.device().zeros(log_sums.shape())?;
-        let (dq, own_means) = (problem.owned(Side::Queries, dq), problem.owned(Side::Queries, means.view_mut()));
-        let inputs = problem.inputs(Side::Queries, chunks);
-        context.launch(
-            attention_query_gradients::<E>(dq, own_means, inputs, out, d_out, log_sums).extents([m, keys, width]),
-        )?;
+        let (log_sums, (width, chunks)) = (log_sums.reshape([batch, heads, queries, 1])?, chunks_of::<E>(columns));
+        let (padded, sequences) = (m.max(n), problem.sequences.map_or(1, |[queries, _]| queries.count()));
+        let mut notes = dq.device().zeros([batch, heads, 2, (queries / padded + sequences) * padded])?;
+        let (dq, inputs) = (problem.owned(Side::Queries, dq), problem.inputs(Side::Queries, chunks));
+        let kernel = attention_query_gradients::<E>(dq, notes.atomic(), inputs, out, d_out, log_sums);
+        context.launch(kernel.extents([m, keys, width, padded]))?;
 
         let (inputs, [dk, dv]) =
             (problem.inputs(Side::Keys, chunks), [dk, dv].map(|it| Some(problem.owned(Side::Keys, it))));
         // Without `wgmma`, the keys and values stay in registers too, which four warps lack for a wide head.
-        let is_tight = columns > 64 && m == 64 && means.device().hardware().is_some_and(|gpu| gpu.capability != (9, 0));
+        let is_tight = columns > 64 && m == 64 && notes.device().hardware().is_some_and(|gpu| gpu.capability != (9, 0));
         let options = LaunchOptions { warps: is_tight.then_some(8), ..Default::default() };
         let launch = |dk, dv| {
-            let kernel = attention_key_gradients::<E>(dk, dv, inputs, d_out, log_sums, &means);
-            context.launch(kernel.extents([m, n, width]).options(&options))
+            let kernel = attention_key_gradients::<E>(dk, dv, inputs, d_out, &notes);
+            context.launch(kernel.extents([m, n, width, padded]).options(&options))
         };
         if columns <= 128 { launch(dk, dv) } else { launch(dk, None).and_then(|()| launch(None, dv)) }
     }

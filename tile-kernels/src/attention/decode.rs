@@ -57,11 +57,11 @@ fn attention_decode<E: Float>(
         running.add(scores, scale, || gather(cache.values));
     }
     if let Some(out) = out {
-        store_head(out.at_mut(0).at_mut(0).at_mut(0), &running.mean());
+        store_head(out.at_mut(0).at_mut(0).at_mut(0), val(0), &running.mean());
     }
     if let Some((parts, log_sums)) = parts {
-        store_head(parts.at_mut(0).at_mut(0).at_mut(0), &running.mean());
-        log_sums.store(running.log_sums().reshape(shape![1, 1, 1, M]));
+        store_head(parts.at_mut(0).at_mut(0).at_mut(0), val(0), &running.mean());
+        log_sums.store(running.log_sums(scale).reshape(shape![1, 1, 1, M]));
     }
 }
 
@@ -169,7 +169,7 @@ impl<E: Float> Operation for Decode<'_, E> {
             (pages.shape()[1] * page_size).min(window.map_or(usize::MAX, |before| before.saturating_add(1)));
         let [m, n] = context.tiles_or(match gpu {
             None => [4, 128],
-            Some(_) if size_of::<E>() == 4 => [4, 32],
+            Some(_) if size_of::<E>() == 4 => [4, if columns <= 128 { 32 } else { 16 }],
             Some(_) => [16, 32],
         })?;
         let blocks = (sequences * key_heads * group.div_ceil(m)).max(1);
@@ -177,7 +177,7 @@ impl<E: Float> Operation for Decode<'_, E> {
             gpu.map_or(1, |gpu| (3 * gpu.multiprocessors as usize / blocks).min(most_keys / LEAST_SHARE).clamp(1, 128));
         let splits = context.splits(splits, own)?;
 
-        let ((width, chunks), shape) = (chunks_of(columns), [sequences, key_heads, splits, group, columns]);
+        let ((width, chunks), shape) = (chunks_of::<E>(columns), [sequences, key_heads, splits, group, columns]);
         let (q, window) =
             (q.reshape([sequences, key_heads, group, columns])?, window.map(|n| n.min(most_keys).min(1 << 30) as i32));
         let cache = CacheArgs { keys, values, pages, lengths, page_size: page_size as i32, chunks };

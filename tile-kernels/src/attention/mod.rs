@@ -4,6 +4,7 @@ mod backward;
 mod decode;
 mod forward;
 mod parts;
+mod repair;
 
 pub use backward::{Backward, attention_backward};
 pub use decode::{Decode, PagedCache, decode_attention};
@@ -33,15 +34,17 @@ pub struct Attention<'a, E, Pass> {
 
 impl<'a, E, Pass> Call<Attention<'a, E, Pass>> {
     /// Hides from each query the keys after its own. The last query lines up with the last key.
-    pub fn causal(mut self) -> Self {
-        self.operation.problem.window.after = Some(0);
-        self
+    pub fn causal(self) -> Self {
+        self.window(usize::MAX, 0)
     }
 
     /// Shows each query only its own key, and so many before and after it. They line up as for [`causal`](Self::causal).
+    /// A key that an earlier call has hidden stays so.
     pub fn window(mut self, before: usize, after: usize) -> Self {
-        let [before, after] = [before, after].map(|reach| (reach < MAX_POSITIONS).then_some(reach as i32));
-        self.operation.problem.window = WindowArgs { before, after };
+        let window = &mut self.operation.problem.window;
+        for (side, reach) in [(&mut window.before, before), (&mut window.after, after)] {
+            *side = side.iter().copied().chain((reach < MAX_POSITIONS).then_some(reach as i32)).min();
+        }
         self
     }
 
@@ -108,11 +111,15 @@ impl<'a, E: Float> Problem<'a, E> {
         InputsArgs { q, k, v, offsets, window, scale, group, chunks }
     }
 
-    fn owned<'b, O: Float>(&'b self, side: Side, view: ArrayViewMut<'b, O, 4>) -> impl Arg<'b, fn(Owned<'static, O>)> {
+    fn owned<'b, O: Float, const L: i32>(
+        &'b self,
+        side: Side,
+        view: ArrayViewMut<'b, O, 4>,
+    ) -> impl Arg<'b, fn(Owned<'static, O, L>)> {
         let Some(sequences) = self.sequences else {
-            return OwnedArgs { batched: Some(view.partition::<1, 1, M, -1>()), packed: None };
+            return OwnedArgs { batched: Some(view.partition::<1, 1, L, -1>()), packed: None };
         };
-        let packed = view.at::<3>(0).permute([1, 0, 2]).partition::<M, 1, -1>().segments(sequences[side as usize]);
+        let packed = view.at::<3>(0).permute([1, 0, 2]).partition::<L, 1, -1>().segments(sequences[side as usize]);
         OwnedArgs { batched: None, packed: Some(packed) }
     }
 }
@@ -138,9 +145,14 @@ fn usual_scale(columns: usize) -> f32 {
     (columns as f32).sqrt().recip()
 }
 
-/// The width and the number of the chunks of a head: the widest that pad it no more than the narrowest do.
-fn chunks_of(columns: usize) -> (usize, usize) {
-    let padded = columns.next_multiple_of(32);
+/// The width and the number of the chunks of a head. Each chunk of a block's own rows stays in registers if it is narrow,
+/// so there are at most three, and multiply-adds, which need far more of a chunk in each thread, get the widest.
+fn chunks_of<E>(columns: usize) -> (usize, usize) {
+    let padded = match columns {
+        _ if size_of::<E>() == 4 => columns.next_power_of_two().max(32),
+        ..=128 => columns.next_multiple_of(32),
+        _ => columns.next_multiple_of(64),
+    };
     let width = (1 << padded.trailing_zeros()).min(128);
     (width, padded / width)
 }

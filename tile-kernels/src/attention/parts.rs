@@ -4,7 +4,12 @@ use std::f32::consts::{LN_2, LOG2_E};
 
 use tile_dsl::prelude::*;
 
-use super::{D, M, N};
+use super::{D, M, MAX_COLUMNS, N};
+
+const WIDEST: i32 = MAX_COLUMNS as i32;
+
+/// From here on, scaled scores are at least 4 apart, and rounding one soon overflows or underflows its own weight.
+const COARSE: f32 = (1 << 25) as f32;
 
 /// `L` rows of a head, in chunks of `D` columns. So a head of 96 is three chunks of 32, and wastes no products.
 pub type Head<E, const L: i32> = Vec<Tile_2<E, L, D>>;
@@ -14,9 +19,13 @@ pub fn load_head<E: Float, const L: i32>(rows: &Tensor_2<E, -1, -1>, index: Val<
     (0..chunks as i32).map(|chunk| rows.tiles(shape![L, D]).padded(E::default()).load((index, chunk))).collect()
 }
 
-pub fn store_head<E: Float, const W: i32>(rows: &mut Tensor_2<E, M, -1>, head: &[Tile_2<f32, M, W>]) {
+pub fn store_head<E: Float, const L: i32, const W: i32>(
+    rows: &mut Tensor_2<E, L, -1>,
+    index: Val<i32>,
+    head: &[Tile_2<f32, M, W>],
+) {
     for (chunk, tile) in (0..).zip(head) {
-        rows.tiles_mut(shape![M, W]).store((0, chunk), tile.cast::<E>());
+        rows.tiles_mut(shape![M, W]).store((index, chunk), tile.cast::<E>());
     }
 }
 
@@ -48,8 +57,9 @@ impl Running {
     /// Takes in more scores, and then their values.
     pub fn add<E: Float>(&mut self, scores: Tile_2<f32, M, N>, scale: Val<f32>, values: impl FnOnce() -> Head<E, N>) {
         let scale = scale * LOG2_E;
-        let top = self.top.max(reduce_max(scores, Axis::<1>) * scale);
-        let weights = fast::exp2(scores.mul_add(scale, (-top).spread(Axis::<1>)));
+        let (highest, factor) = (reduce_max(scores, Axis::<1>), |top| factor_at(top, scale));
+        let top = self.top.max(highest * factor(highest * scale));
+        let weights = fast::exp2(scores.mul_add(factor(top).spread(Axis::<1>), (-top).spread(Axis::<1>)));
         let decay = fast::exp2(self.top - top);
         (self.top, self.total) = (top, self.total.mul_add(decay, reduce_sum(weights, Axis::<1>)));
         let values = values();
@@ -64,9 +74,21 @@ impl Running {
     }
 
     /// The natural logarithm of the sum of the exponentials of each row's scaled scores.
-    pub fn log_sums(&self) -> Tile_1<f32, M> {
-        (self.top + fast::log2(self.total)) * LN_2
+    pub fn log_sums(&self, scale: Val<f32>) -> Tile_1<f32, M> {
+        let scale = scale * LOG2_E;
+        let top = select(self.top.abs().lt(COARSE), self.top, self.top * (scale * fast::recip(raised(scale))));
+        (top + fast::log2(self.total)) * LN_2
     }
+}
+
+/// The factor of the scores in a row whose largest, once scaled, is `top`. A product with a power of two is exact.
+fn factor_at(top: Tile_1<f32, M>, scale: Val<f32>) -> Tile_1<f32, M> {
+    select(top.abs().lt(COARSE), full(shape![M], scale), raised(scale))
+}
+
+/// The next power of two.
+fn raised(scale: Val<f32>) -> Val<f32> {
+    ((scale.bitcast::<u32>() + 0x007f_ffff) & 0xff80_0000).bitcast()
 }
 
 /// How far a row sees to either side of the column that it lines up with. The last row lines up with the last column.
@@ -103,6 +125,12 @@ impl Window {
 }
 
 impl Sight {
+    /// The columns that the first row sees.
+    pub fn seen(self) -> (Val<i32>, Val<i32>) {
+        let end = self.high.map_or(self.columns, |high| (self.first_row + high + 1).max(0).min(self.columns));
+        (self.low.map_or(val(0), |low| (self.first_row + low).max(0).min(end)), end)
+    }
+
     /// The first tile of `N` columns of which any row sees any, and the end of those.
     pub fn reach(self) -> (Val<i32>, Val<i32>) {
         let count = self.columns.div_ceil(resolved(N));
@@ -126,13 +154,13 @@ impl Sight {
     }
 }
 
-/// A block's `M` rows of one head of an output. One field holds them.
-#[derive(Parameter)]
-pub struct Owned<'a, E: Element> {
+/// A block's `L` rows of one head of an output. One field holds them.
+#[derive(Parameter, Carry)]
+pub struct Owned<'a, E: Element, const L: i32> {
     /// `[batch, head, position, column]`.
-    pub batched: Option<&'a mut Tensor_4<E, 1, 1, M, -1>>,
+    pub batched: Option<&'a mut Tensor_4<E, 1, 1, L, -1>>,
     /// `[position, head, column]`, for sequences that lie end to end.
-    pub packed: Option<&'a mut Segment<Tensor_3<E, M, 1, -1>>>,
+    pub packed: Option<&'a mut Segment<Tensor_3<E, L, 1, -1>>>,
 }
 
 /// Where those rows lie.
@@ -141,14 +169,14 @@ pub struct Spot {
     pub head: Val<i32>,
     /// Which tile of its sequence it is.
     pub index: Val<i32>,
-    batch: Val<i32>,
+    pub batch: Val<i32>,
     /// Which packed sequence it is in, with the start and the end.
-    sequence: Option<(Val<i32>, Bounds)>,
+    pub sequence: Option<(Val<i32>, Bounds)>,
 }
 
 type Bounds = (Val<i32>, Val<i32>);
 
-impl<E: Float> Owned<'_, E> {
+impl<E: Float, const L: i32> Owned<'_, E, L> {
     pub fn spot(&self) -> Spot {
         if let Some(piece) = &self.packed {
             let (index, head, _) = piece.tile_index();
@@ -158,13 +186,26 @@ impl<E: Float> Owned<'_, E> {
         Spot { head, index, batch, sequence: None }
     }
 
+    /// The first row, in a tile as wide as any head.
+    pub fn first_row(&self) -> Tile_1<f32, WIDEST> {
+        let batched = self.batched.as_ref().map(|piece| piece.load_at((0, 0, 0, 0), shape![1, 1, 1, WIDEST]));
+        let packed = self.packed.as_ref().map(|piece| piece.load_at((0, 0, 0), shape![1, 1, WIDEST]));
+        let row = batched.map(|row| row.reshape(shape![WIDEST])).or(packed.map(|row| row.reshape(shape![WIDEST])));
+        row.expect("one field holds the rows").cast()
+    }
+
     pub fn store<const W: i32>(&mut self, head: &[Tile_2<f32, M, W>]) {
+        self.store_at(val(0), head);
+    }
+
+    /// Stores tile number `index` of the rows.
+    pub fn store_at<const W: i32>(&mut self, index: Val<i32>, head: &[Tile_2<f32, M, W>]) {
         if let Some(piece) = &mut self.batched {
-            store_head(piece.at_mut(0).at_mut(0), head);
+            store_head(piece.at_mut(0).at_mut(0), index, head);
         }
         if let Some(piece) = &mut self.packed {
             for (chunk, tile) in (0..).zip(head) {
-                piece.tiles_mut(shape![M, 1, W]).store((0, 0, chunk), tile.cast::<E>().reshape(shape![M, 1, W]));
+                piece.tiles_mut(shape![M, 1, W]).store((index, 0, chunk), tile.cast::<E>().reshape(shape![M, 1, W]));
             }
         }
     }
@@ -180,11 +221,6 @@ impl Spot {
     pub fn rows<E: Element>(self, tensor: &Tensor_4<E, -1, -1, -1, -1>) -> &Tensor_2<E, -1, -1> {
         let rows = tensor.at(self.batch).at(self.head);
         self.sequence.map_or(rows, |(_, (start, end))| rows.slice((start..end, ..)))
-    }
-
-    /// Tile `index` of the same, in a tensor with one column.
-    pub fn column<const L: i32>(self, tensor: &Tensor_4<f32, -1, -1, -1, -1>, index: Val<i32>) -> Tile_1<f32, L> {
-        self.rows(tensor).tiles(shape![L, 1]).padded(0.0f32).load((index, 0)).reshape(shape![L])
     }
 
     /// The same sequence on the other side, keys for queries or queries for keys, where `offsets` cut those.

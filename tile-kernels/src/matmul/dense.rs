@@ -7,7 +7,7 @@ use super::factors::{Matrices, MatricesArgs, SCALE_BLOCK, ScalesArgs, Vectors, V
 use super::product::Output;
 use super::sizing::Size;
 use super::{Epilogue, Matmul, Multiply, as_batch};
-use crate::{Call, Context};
+use crate::{Call, Context, copy};
 
 /// `c = a * b`, summed in `f32`, for matrices or for batches of them. A batch of one serves every matrix of the other.
 ///
@@ -115,16 +115,19 @@ impl<'a, A: Factor<Accumulator = f32>, B: Element, const R: usize, const S: usiz
         if let Some(groups) = self.groups {
             (size.batch, size.rows) = (groups.count(), rows.div_ceil(groups.count().max(1)));
         }
-        let scales =
-            self.scales.filter(|_| depth > 0).map(|scales| spread_scales(scales, [rows, columns])).transpose()?;
+        let tables = self.scales.filter(|_| depth > 0).map(|[a, b]| [(a.t(), rows), (b, columns)]);
+        let copies = tables.iter().flatten().map(|&(table, length)| by_steps(table, length));
+        let copies = copies.collect::<Result<Vec<_>, _>>()?;
+        let tables = tables.map(|tables| [0, 1].map(|at| copies[at].as_ref().map_or(tables[at].0, Array::view)));
+        let scales = tables.map(|tables| spread_scales(tables, [rows, columns])).transpose()?;
         let fast = self.fast && size_of::<A>() == 1;
         let needs_second_tile =
             output.accumulate || size_of::<A>() == 1 && !fast || scales.is_some_and(|scales| scales.by_depth);
         let takes_vectors = R == S && scales.is_none();
         let tiles = context.tiles_or(match (rows, columns) {
-            (1, _) if takes_vectors => size.vector_tiles(device, b.strides()[2] != 1 || columns == 1),
+            (1, _) if takes_vectors => size.vector_tiles(device, size_of::<A>(), b.strides()[2] != 1 || columns == 1),
             (_, 1) if takes_vectors => {
-                let [one, length, step] = size.vector_tiles(device, a.strides()[1] != 1);
+                let [one, length, step] = size.vector_tiles(device, size_of::<A>(), a.strides()[1] != 1);
                 [length, one, step]
             }
             _ => size.tiles(device, size_of::<A>(), needs_second_tile),
@@ -156,14 +159,27 @@ fn batch_of<E: Element, const R: usize>(view: ArrayView<'_, E, R>) -> Result<Arr
 
 type Table<'a> = ArrayView<'a, f32, 2>;
 
+/// A step reads one row of a table of scales, with one for each of `length` rows or columns. If those are not
+/// neighbours, this gives a copy in which they are.
+fn by_steps(table: Table<'_>, length: usize) -> Result<Option<Array<f32, 2>>, Error> {
+    let ([blocks, width], [_, stride]) = (table.shape(), table.strides());
+    if blocks == 1 || width == 1 || width != length || stride.unsigned_abs() <= 1 {
+        return Ok(None);
+    }
+    let mut turned = table.device().zeros(table.shape())?;
+    copy(&mut turned, table).launch()?;
+    Ok(Some(turned))
+}
+
+/// Each table is `[block of the depth, row or column]`.
 fn spread_scales<'a>(
     [a, b]: [Table<'a>; 2],
     [rows, columns]: [usize; 2],
 ) -> Result<ScalesArgs<Table<'a>, Table<'a>, bool, bool>, Error> {
-    let (blocks, b_by_blocks) = (a.shape()[1].max(b.shape()[0]), b.shape()[1] != columns);
+    let (blocks, b_by_blocks) = (a.shape()[0].max(b.shape()[0]), b.shape()[1] != columns);
     let columns = if b_by_blocks { columns.div_ceil(SCALE_BLOCK) } else { columns };
     Ok(ScalesArgs {
-        a: a.t().broadcast([blocks, rows])?,
+        a: a.broadcast([blocks, rows])?,
         b: b.broadcast([blocks, columns])?,
         by_depth: blocks > 1,
         b_by_blocks,

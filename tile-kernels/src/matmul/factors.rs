@@ -49,7 +49,8 @@ pub struct Scales<'a> {
 }
 
 impl Scales<'_> {
-    fn of(&self, place: Place, block: Val<i32>) -> Sums {
+    /// Those of the rows, and those of the columns.
+    fn of(&self, place: Place, block: Val<i32>) -> [Sums; 2] {
         // A share may run past the depth, where the sums are zero.
         let block = block.min(self.a.extent(0) - 1);
         let (b, width) = (self.b.at(block), SCALE_BLOCK as i32);
@@ -58,7 +59,7 @@ impl Scales<'_> {
             Known(true) if resolved(N) <= width => full(shape![M, N], b.get(place.index.1 * resolved(N) / width)),
             Known(true) => b.gather((place.columns() / width).min(b.extent(0) - 1)).spread(Axis::<0>),
         };
-        place.for_rows(self.a.at(block)) * columns
+        [place.for_rows(self.a.at(block)), columns]
     }
 }
 
@@ -83,13 +84,17 @@ impl<A: Factor<Accumulator = f32>, B: Element> Factors for Matrices<'static, A, 
             let (a, b) = (a.load((i, k)), b.load((k, j)).cast::<A>());
             sums = match each_step {
                 Some(scales) => {
-                    multiply(a, b, zeros).mul_add(scales.of(place, k / (SCALE_BLOCK as i32 / resolved(K))), sums)
+                    let product = multiply(a, b, zeros);
+                    let [rows, columns] = scales.of(place, k / (SCALE_BLOCK as i32 / resolved(K)));
+                    product.mul_add(rows * columns, sums)
                 }
                 None => multiply(a, b, sums),
             };
         }
         match &self.scales {
-            Some(scales) if each_step.is_none() => sums * scales.of(place, val(0)),
+            Some(scales) if each_step.is_none() => {
+                scales.of(place, val(0)).into_iter().fold(sums, |sums, scale| sums * scale)
+            }
             _ => sums,
         }
     }

@@ -91,27 +91,26 @@ pub struct Output<'a, C, T, Inputs> {
 
 impl<'a, C: Float, T: Epilogue, Inputs: Arg<'a, fn(T)>> Output<'a, C, T, Inputs> {
     /// Queues the product of `factors`, whose depth is cut into `splits` parts unless the caller chose.
-    pub fn launch<F: Factors>(
+    pub fn launch<'b, F: Factors>(
         self,
         context: &Context,
-        factors: impl Arg<'a, fn(F)>,
+        factors: impl Arg<'b, fn(F)>,
         tiles: [usize; 3],
         splits: usize,
     ) -> Result<(), Error> {
         let splits = context.splits(self.splits, splits)?;
         let (Output { c, epilogue, accumulate, .. }, whole) = (self, None::<i32>);
+        let (factors, epilogue) = (Outliving::new(factors), Outliving::new(epilogue));
         if splits == 1 {
             return context
                 .launch(matmul_tiles::<C, F, T>(c.partition(), factors, epilogue, accumulate, whole).extents(tiles));
         }
         let [batch, rows, columns] = c.shape();
         let mut sums = c.device().zeros::<f32, 3>([batch * splits, rows, columns])?;
-        let factors = Outliving::new(factors);
         context.launch(
             matmul_tiles::<f32, F, ()>(sums.partition(), factors, (), false, Some(splits as i32)).extents(tiles),
         )?;
-        let (sums, epilogue) =
-            (PartialsArgs { sums: sums.reshape([batch, splits, rows, columns])? }, Outliving::new(epilogue));
+        let sums = PartialsArgs { sums: sums.reshape([batch, splits, rows, columns])? };
         let width = columns.next_power_of_two().min(512);
         matmul_tiles::<C, Partials, T>(c.partition(), sums, epilogue, accumulate, whole)
             .extents([512 / width, width, 4])
@@ -119,10 +118,10 @@ impl<'a, C: Float, T: Epilogue, Inputs: Arg<'a, fn(T)>> Output<'a, C, T, Inputs>
     }
 
     /// Queues a product in which each segment of the rows has its own right factor.
-    pub fn launch_grouped<F: Factors>(
+    pub fn launch_grouped<'b, F: Factors>(
         self,
         context: &Context,
-        factors: impl Arg<'a, fn(F)>,
+        factors: impl Arg<'b, fn(F)>,
         tiles: [usize; 3],
         groups: &'a Segments,
     ) -> Result<(), Error> {
@@ -130,6 +129,7 @@ impl<'a, C: Float, T: Epilogue, Inputs: Arg<'a, fn(T)>> Output<'a, C, T, Inputs>
             return Err(context.refusal(format!("groups cannot be split {splits} ways; leave out `splits`")));
         }
         let c = self.c.at::<2>(0).partition().segments(groups);
-        context.launch(grouped_matmul_tiles::<C, F, T>(c, factors, self.epilogue, self.accumulate).extents(tiles))
+        let (factors, epilogue) = (Outliving::new(factors), Outliving::new(self.epilogue));
+        context.launch(grouped_matmul_tiles::<C, F, T>(c, factors, epilogue, self.accumulate).extents(tiles))
     }
 }

@@ -46,12 +46,13 @@ impl Size {
         [largest, square, small].into_iter().min_by_key(time).expect("there are three")
     }
 
-    /// The tiles for one row. The matrix `runs_along_depth` if that is its contiguous axis.
-    pub fn vector_tiles(self, device: &Device, runs_along_depth: bool) -> [usize; 3] {
+    /// The tiles for one row. The matrix `runs_along_depth` if that is its contiguous axis. A warp then takes 512 bytes of
+    /// the wider factor, whose elements have so many `bytes`.
+    pub fn vector_tiles(self, device: &Device, bytes: usize, runs_along_depth: bool) -> [usize; 3] {
         match self.depth {
             _ if !runs_along_depth || device.hardware().is_none() => [1, 128, 64],
-            ..2048 => [1, 8, 256],
-            _ => [1, 8, 1024],
+            ..2048 => [1, 4 * bytes, 512 / bytes],
+            _ => [1, 4 * bytes, 2048 / bytes],
         }
     }
 

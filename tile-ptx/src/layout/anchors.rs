@@ -1,8 +1,10 @@
 //! The layouts that hardware asks for. All others are derived from these.
 
+use std::iter::repeat;
+
 use tile_ir::{Shape, Type};
 
-use super::{LANE_BITS, Layout, ThreadMap, axis_bits, bits, coordinate};
+use super::{LANE_BITS, Layout, ThreadMap, axis_bits, bits, coordinate, union};
 
 /// What multiplies the tiles of an `mma`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +55,20 @@ impl Layout {
         let first = axis_bits(shape, axis);
         let order = bits(first).chain(bits((shape.elements() as u32 - 1) & !first));
         Layout::new(shape, thread_map(order.skip(vector.ilog2() as usize).take(thread_bits as usize)))
+    }
+
+    /// The same warps, whose lanes are coalesced with `vector` neighbours along `axis` each.
+    pub fn with_vector(&self, shape: Shape, axis: usize, vector: u32) -> Layout {
+        let (first, free) = (axis_bits(shape, axis), self.elements & !union(self.warps()));
+        let lanes = bits(first & free).skip(vector.ilog2() as usize).chain(bits(free & !first)).chain(repeat(0));
+        Layout::new(shape, thread_map(lanes.take(LANE_BITS).chain(self.warps().iter().copied())))
+    }
+
+    /// The same along `axis`. Along the others, registers take the low bits and threads the high ones.
+    pub fn with_rows_together(&self, shape: Shape, axis: usize) -> Layout {
+        let others = self.elements & !axis_bits(shape, axis);
+        let mut high = bits(others).skip((self.register_bits() & others).count_ones() as usize);
+        Layout::new(shape, self.threads.map(|bit| if bit & others == 0 { bit } else { high.next().unwrap_or(0) }))
     }
 
     /// The layout of an `mma`'s accumulator and result.

@@ -75,6 +75,11 @@ impl Layout {
         1 << self.register_bits().count_ones()
     }
 
+    /// How many different elements a warp holds.
+    pub fn elements_in_warp(&self) -> u32 {
+        1 << (self.register_bits() | union(self.lanes())).count_ones()
+    }
+
     /// The index of each of thread 0's registers, in order.
     pub fn registers(&self) -> impl Iterator<Item = u32> + use<> {
         subsets(self.register_bits())

@@ -15,6 +15,9 @@ use crate::step::{Body, Step};
 /// The longest chain of ops that is worked out afresh for each layout that needs it.
 const MAX_REMAKE_DEPTH: u8 = 16;
 
+/// An anchor tries its other layouts if the loads that follow it would waste more than this part of its own bytes.
+const TOLERATED_WASTE: u32 = 32;
+
 /// The outcome.
 pub struct Choice {
     layouts: SecondaryMap<Value, Option<Layout>>,
@@ -79,14 +82,16 @@ struct Flood<'a> {
     loads: FxHashMap<Value, Site<'a>>,
     /// Each with its rank among anchors of its size: the lowest goes first.
     anchors: Vec<(Value, Layout, u32)>,
+    /// The first access of each tile that is loaded or stored.
+    accesses: FxHashMap<Value, Site<'a>>,
     products: Vec<Value>,
 }
 
 pub fn propagate<'a>(block: Block<'a>, body: &'a Body, facts: &mut Facts<'_, '_>) -> Choice {
     let choice =
         Choice { layouts: SecondaryMap::new(), remake_depths: SecondaryMap::new(), picks: FxHashMap::default() };
-    let (links, loads, anchors, products) = Default::default();
-    let mut flood = Flood { block, body, choice, links, loads, anchors, products };
+    let (links, loads, anchors, accesses, products) = Default::default();
+    let mut flood = Flood { block, body, choice, links, loads, anchors, accesses, products };
     body.walk(body.root(), &mut |_, inst| flood.survey(inst, facts));
     let targets = exit_targets(body);
     for_each_region(body, body.root(), 0, &mut |region, _| {
@@ -95,15 +100,14 @@ pub fn propagate<'a>(block: Block<'a>, body: &'a Body, facts: &mut Facts<'_, '_>
         }
     });
     let products = std::mem::take(&mut flood.products);
-    products.iter().for_each(|&product| flood.spread(product));
+    products.iter().for_each(|&product| drop(flood.spread(product)));
     products.iter().for_each(|&product| flood.place_vectors_of(product));
     let mut anchors = std::mem::take(&mut flood.anchors);
     anchors.sort_by_key(|&(value, _, rank)| (std::cmp::Reverse(body.type_of(value).shape.elements()), rank));
     for (value, layout, _) in anchors {
         // A store anchors the very tile that it writes, and in a plain copy that tile is a load's.
         if flood.choice.layouts[value].is_none() && flood.suits(value, &layout) {
-            flood.choice.layouts[value] = Some(flood.choice.anchored(layout, body.type_of(value).shape));
-            flood.spread(value);
+            flood.anchor(value, layout);
         }
     }
     flood.choice
@@ -139,6 +143,7 @@ impl<'a> Flood<'a> {
             // The narrowest vector goes first, as wider accesses stay coalesced in its layout but not the reverse.
             let rank = site.run.map_or(u32::MAX - 1, |run| 2 * run.1 + inst.results.len() as u32);
             self.anchors.push((tile, site.best_layout(self.block), rank));
+            self.accesses.entry(tile).or_insert(site);
             self.loads.extend(inst.results.first().map(|&result| (result, site)));
             return inst.operands.iter().for_each(|&operand| self.follow_access(operand, tile));
         }
@@ -278,22 +283,45 @@ impl<'a> Flood<'a> {
 
     /// Whether `value`, if it is loaded, can be loaded well in `layout`.
     fn suits(&self, value: Value, layout: &Layout) -> bool {
-        // Threads that share elements share sectors too, so the cache makes up for any pattern.
+        // A tile that threads share would otherwise need a trip through shared memory. Its anchor weighs the waste.
         let is_shared = layout.replica_bits(self.block.thread_bits) != 0;
         self.loads.get(&value).is_none_or(|load| is_shared || load.is_coalesced_in(self.block, layout))
     }
 
-    fn spread(&mut self, anchor: Value) {
-        let mut pending = std::collections::VecDeque::from([anchor]);
-        while let Some(from) = pending.pop_front() {
+    /// Spreads `best` from `value`; or another layout that suits its access, if that spares the sectors of the vectors
+    /// which are broadcast over it, such as an `f32` gain over `bf16` rows.
+    fn anchor(&mut self, value: Value, best: Layout) {
+        let (block, ty, site) = (self.block, self.body.type_of(value), self.accesses.get(&value).copied());
+        let tolerated = best.elements_in_warp() * ty.element.bytes() as u32 / TOLERATED_WASTE;
+        let others = site.into_iter().flat_map(|site| site.other_layouts(block));
+        for layout in [best].into_iter().chain(others) {
+            self.choice.layouts[value] = Some(self.choice.anchored(layout, ty.shape));
+            let reached = self.spread(value);
+            let loads = reached[1..].iter().filter_map(|value| Some((self.loads.get(value)?, *value)));
+            let waste = |(load, value): (&Site<'_>, Value)| load.wasted_bytes(&self.choice.layout(value));
+            if site.is_none() || loads.map(waste).sum::<u32>() <= tolerated {
+                return;
+            }
+            reached.into_iter().for_each(|value| self.choice.layouts[value] = None);
+        }
+        self.choice.layouts[value] = Some(self.choice.anchored(best, ty.shape));
+        self.spread(value);
+    }
+
+    /// Gives `anchor`, and then the values that took their layouts from it.
+    fn spread(&mut self, anchor: Value) -> Vec<Value> {
+        let (mut reached, mut next) = (vec![anchor], 0);
+        while let Some(&from) = reached.get(next) {
+            next += 1;
             let (layout, shape) = (self.choice.layout(from), self.body.type_of(from).shape);
             for link @ Link { to, .. } in &self.links[from] {
                 let layout = link.carry(layout, shape);
                 if self.choice.layouts[*to].is_none() && self.suits(*to, &layout) {
                     self.choice.layouts[*to] = Some(layout);
-                    pending.push_back(*to);
+                    reached.push(*to);
                 }
             }
         }
+        reached
     }
 }

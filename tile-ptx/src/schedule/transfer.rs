@@ -10,6 +10,9 @@ use crate::step::{Body, BodyExt, Step, Transfer};
 /// Global memory is fetched in sectors of this size.
 const SECTOR_BYTES: u32 = 32;
 
+/// And the cache holds it in lines of this size.
+const LINE_BYTES: u32 = 128;
+
 /// A load, a store or an atomic, with what is known of its place in memory.
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
@@ -55,6 +58,33 @@ impl<'a> Site<'a> {
         self.layout_with(block, (self.tile.shape.elements() as u32 >> block.thread_bits).max(1))
     }
 
+    /// Layouts that use sectors as fully as the best one, the better first: with each thread's rows together, and with
+    /// shorter vectors, down to a word.
+    pub fn other_layouts(self, block: Block<'_>) -> impl Iterator<Item = Layout> {
+        let (shape, bytes) = (self.tile.shape, self.tile.element.bytes() as u32);
+        self.run.into_iter().flat_map(move |(axis, _)| {
+            let best = self.best_layout(block);
+            let together = (shape.extent(axis) * bytes >= LINE_BYTES).then(|| best.with_rows_together(shape, axis));
+            let longest = best.run_in_thread(shape, axis);
+            let shorter = (1..=longest.ilog2()).map(move |halvings| longest >> halvings);
+            let shorter = shorter.take_while(move |vector| vector * bytes >= 4);
+            together.into_iter().chain(shorter.map(move |vector| best.with_vector(shape, axis, vector)))
+        })
+    }
+
+    /// The bytes of the sectors that a warp fetches in `layout`, and does not use.
+    pub fn wasted_bytes(&self, layout: &Layout) -> u32 {
+        let used = layout.elements_in_warp() * self.tile.element.bytes() as u32;
+        used * (SECTOR_BYTES / self.run_bytes(layout).unwrap_or(SECTOR_BYTES) - 1)
+    }
+
+    /// How much of a sector one instruction moves, if the tile has a contiguous axis.
+    fn run_bytes(&self, layout: &Layout) -> Option<u32> {
+        let (axis, widest) = self.run?;
+        let vector = widest.min(layout.run_in_thread(self.tile.shape, axis));
+        Some((layout.run_in_warp(self.tile.shape, axis, vector) * self.tile.element.bytes() as u32).min(SECTOR_BYTES))
+    }
+
     fn layout_with(&self, block: Block<'_>, most: u32) -> Layout {
         let Some(last) = self.tile.shape.rank().checked_sub(1) else { return Layout::default() };
         let (axis, vector) = self.run.unwrap_or((last, 1));
@@ -63,13 +93,7 @@ impl<'a> Site<'a> {
 
     /// Whether the access uses sectors as fully in `layout` as in its best one.
     pub fn is_coalesced_in(&self, block: Block<'_>, layout: &Layout) -> bool {
-        self.run.is_none_or(|(axis, widest)| {
-            let run_bytes = |layout: &Layout| {
-                let vector = widest.min(layout.run_in_thread(self.tile.shape, axis));
-                (layout.run_in_warp(self.tile.shape, axis, vector) * self.tile.element.bytes() as u32).min(SECTOR_BYTES)
-            };
-            run_bytes(layout) >= run_bytes(&self.best_layout(block))
-        })
+        self.run_bytes(layout) >= self.run_bytes(&self.best_layout(block))
     }
 
     pub fn transfer(&self, body: &Body, facts: &mut Facts<'_, '_>, layout: Layout) -> Box<Transfer> {

@@ -52,7 +52,7 @@ fn a_prompt_goes_through_the_chat_template() {
         spell(&serde_json::from_value::<Vec<u32>>(report["prompt_ids"].clone()).unwrap())
     };
     assert_eq!(prompt(), "<ué b>");
-    folder.write("chat_template.jinja", "x{{ messages[0].content }}");
+    folder.write("chat_template.jinja", "x{% generation %}{{ messages[0].content }}{%- endgeneration %}");
     assert_eq!(prompt(), "x é b ");
 }
 

@@ -57,6 +57,9 @@ fn a_field_that_changes_the_maths_is_never_ignored() {
     let folder = Folder::new(&config(json!({})));
     let cases = [
         (json!({ "model_type": "gpt2" }), "`model_type` is \"gpt2\", but only"),
+        (json!({ "model_type": null }), "`model_type` is missing"),
+        (json!({ "rope_parameters": { "rope_type": "default", "type": "linear" } }), "`rope_type` and `type` differ"),
+        (json!({ "num_hidden_layers": 1 }), "has a tensor `model.layers.1."),
         (json!({ "architectures": ["LlamaForSequenceClassification"] }), "`architectures` is"),
         (json!({ "hidden_act": "gelu" }), "`hidden_act` is \"gelu\""),
         (json!({ "rope_interleaved": true }), "`rope_interleaved` is true"),
@@ -81,8 +84,11 @@ fn a_field_that_changes_the_maths_is_never_ignored() {
         folder.write("config.json", config(changes).to_string());
         assert_refused(folder.run(&RAW), cause);
     }
-    folder.write("config.json", config(json!({ "use_cache": true, "_name_or_path": "x" })).to_string());
-    folder.write("generation_config.json", r#"{"repetition_penalty": 1.2}"#);
+    folder.write(
+        "config.json",
+        config(json!({ "use_sliding_window": false, "use_cache": true, "_name_or_path": "x" })).to_string(),
+    );
+    folder.write("generation_config.json", r#"{"repetition_penalty": 1.2, "min_length": 0, "length_penalty": 1.0}"#);
     assert_refused(folder.run(&RAW), "--ignore-field repetition_penalty");
     folder.run(&[&RAW[..], &["--ignore-field", "repetition_penalty"]].concat()).unwrap();
 }
@@ -90,13 +96,14 @@ fn a_field_that_changes_the_maths_is_never_ignored() {
 #[test]
 fn a_prompt_or_a_flag_that_cannot_work_is_refused() {
     let folder = Folder::new(&config(json!({})));
-    let cases: [(&[&str], _); 7] = [
+    let cases: [(&[&str], _); 8] = [
         (&["--raw", "--prompt", &"a".repeat(24)], "the prompt has 24 tokens, but the model's context holds 24"),
         (&["--raw", "--prompt", ""], "the prompt is empty"),
         (&["--raw", "--prompt", "A"], "but the model has 31"),
         (&["--prompt", "a"], "has no chat template; pass --raw"),
         (&["--temperature", "-1"], "0 or more"),
         (&["--top-p", "0"], "above 0"),
+        (&["--top-k", "3"], "--temperature"),
         (&["--no-race-checks"], "is for a simulator"),
     ];
     for (arguments, cause) in cases {

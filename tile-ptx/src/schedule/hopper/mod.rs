@@ -26,6 +26,9 @@ const MAX_DEFAULT_SLOTS: u32 = 6;
 /// refuses a `wgmma` that needs more than that.
 const MAX_SHARING_SUMS: usize = 64 * 128;
 
+/// An accumulator this large leaves two warpgroups barely the registers for a tile that their epilogue loads.
+const WIDEST_SUMS: usize = 128 * 256;
+
 /// Shared memory that the system keeps for each block.
 const RESERVED_BYTES: u64 = 1024;
 
@@ -53,8 +56,9 @@ pub fn specialise(
         .ok_or("the way through the kernel, or the place of a load, depends on tiles or on an output")?;
     let order = Order { pair, persistent: block.options.persistent.unwrap_or(!order.is_uneven), ..order };
     // One warpgroup cannot keep the tensor cores busy, so it leaves room for a second block if it can.
-    let is_narrow = |&id: &Inst| body.type_of(body[id].results[0]).shape.elements() <= MAX_SHARING_SUMS;
-    let is_single = block.thread_bits as usize == WARPGROUP_BIT && survey.products.keys().all(is_narrow);
+    let sums = |&id: &Inst| body.type_of(body[id].results[0]).shape.elements();
+    let most_sums = survey.products.keys().map(sums).max().unwrap_or(0);
+    let is_single = block.thread_bits as usize == WARPGROUP_BIT && most_sums <= MAX_SHARING_SUMS;
     let half = u64::from(limit).saturating_sub(RESERVED_BYTES) / 2;
     let mut room = if is_single && survey.least_bytes(3) <= half { half } else { limit.into() };
     let fitting = (2..=MAX_DEFAULT_SLOTS).rev().find(|&slots| survey.least_bytes(slots) <= room);
@@ -79,8 +83,11 @@ pub fn specialise(
             turns::take_turns(&mut consumers, &rings);
         }
         let schedule = distribute::distribute(block, &cut.producer, oracle, consumers.buffers.clone());
-        let registers =
-            RegisterBudget::new(1 << block.thread_bits, if is_single && shared_bytes <= half { 2 } else { 1 });
+        let registers = RegisterBudget::new(
+            1 << block.thread_bits,
+            if is_single && shared_bytes <= half { 2 } else { 1 },
+            most_sums >= WIDEST_SUMS,
+        );
         return Ok(Specialised {
             consumers,
             producer: Producer { schedule, rings, registers },

@@ -1,11 +1,13 @@
 //! Choosing a token from each row of logits. Top-k and top-p need no sort: each bisects for the lowest logit that stays.
 
+mod parts;
+
 use std::f32::consts::LOG2_E;
 
 use tile_core::prelude::*;
 
 use crate::extremes::find_extremes;
-use crate::sizing::{Appetite, Matrix, N, Vector};
+use crate::sizing::{Appetite, Matrix, N, R, Vector};
 use crate::{Call, Context, Operation};
 
 /// How [`sample`] chooses. The default is greedy.
@@ -31,18 +33,26 @@ type Logits = Tile_1<f32, N>;
 
 /// One row, padded with -inf.
 #[derive(Clone, Copy)]
-struct Row<'a> {
-    tile: &'a dyn Fn(Val<i32>) -> Logits,
+struct Row<'a, E: Element> {
+    logits: &'a Vector<E>,
     tiles: Val<i32>,
 }
 
-impl Row<'_> {
+impl<'a, E: Float> Row<'a, E> {
+    fn of(logits: &'a Vector<E>) -> Self {
+        Row { logits, tiles: logits.tiles(shape![N]).count(0) }
+    }
+
+    fn tile(self, j: Val<i32>) -> Logits {
+        self.logits.tiles(shape![N]).load(j).cast::<f32>().filled(f32::NEG_INFINITY)
+    }
+
     /// The lowest finite logit, and the highest.
     #[device]
     fn range(self) -> (Val<f32>, Val<f32>) {
         let (mut low, mut high) = (full(shape![N], f32::MAX), full(shape![N], f32::NEG_INFINITY));
         for j in 0..self.tiles {
-            let x = (self.tile)(j);
+            let x = self.tile(j);
             low = low.min(select(x > f32::NEG_INFINITY, x, f32::MAX));
             high = high.max(select(x.is_nan(), f32::INFINITY, x));
         }
@@ -53,7 +63,7 @@ impl Row<'_> {
     fn sum(self, term: &dyn Fn(Logits) -> Logits) -> Val<f32> {
         let mut total = Logits::default();
         for j in 0..self.tiles {
-            total += term((self.tile)(j));
+            total += term(self.tile(j));
         }
         reduce_sum(total, Axis::<0>)
     }
@@ -68,7 +78,7 @@ impl Row<'_> {
             let pivot = select((low < middle) & (middle < high), middle, high);
             let (mut total, mut above, mut below) = (Logits::default(), full(shape![N], high), full(shape![N], low));
             for j in 0..self.tiles {
-                let x = (self.tile)(j);
+                let x = self.tile(j);
                 total += select(x >= pivot, weight(x), 0.0);
                 (above, below) = (select(x >= pivot, above.min(x), above), select(x >= pivot, below, below.max(x)));
             }
@@ -81,12 +91,13 @@ impl Row<'_> {
         low
     }
 
-    /// The token at which the running sum of the weights passes `target`. However sums round, it has some weight.
+    /// The token at which the running sum of the weights passes `target`, and by how much that passes the sum
+    /// before it. However sums round, the token has some weight.
     #[device]
-    fn token_at(self, target: Val<f32>, weight: &dyn Fn(Logits) -> Logits) -> Val<i32> {
+    fn token_at(self, target: Val<f32>, weight: &dyn Fn(Logits) -> Logits) -> (Val<i32>, Val<f32>) {
         let (mut left, mut tile, mut left_in_tile) = (target, val(0), val(0.0f32));
         for j in 0..self.tiles {
-            let total = reduce_sum(weight((self.tile)(j)), Axis::<0>);
+            let total = reduce_sum(weight(self.tile(j)), Axis::<0>);
             if total > 0.0 {
                 (tile, left_in_tile) = (j, left);
             }
@@ -95,10 +106,11 @@ impl Row<'_> {
                 break;
             }
         }
-        let weights = weight((self.tile)(tile));
+        let weights = weight(self.tile(tile));
         let before = weights.scan_sum(Axis::<0>, Direction::Forward) - weights;
         let is_reached = (weights > 0.0) & (before <= left_in_tile);
-        tile * resolved(N) + reduce_max(select(is_reached, iota(shape![N]), 0), Axis::<0>)
+        let column = reduce_max(select(is_reached, iota(shape![N]), 0), Axis::<0>);
+        (tile * resolved(N) + column, left_in_tile - before.get(column))
     }
 }
 
@@ -111,25 +123,35 @@ fn draw_token<E: Float>(
     (top_k, top_p): (Option<Val<f32>>, Option<Val<f32>>),
 ) {
     let index = token.tile_index();
-    let tiles = logits.at(index).tiles(shape![N]);
-    let row = Row { tile: &|j| tiles.load(j).cast::<f32>().filled(f32::NEG_INFINITY), tiles: tiles.count(0) };
+    let row = Row::of(logits.at(index));
     let (lowest, top) = row.range();
     if !top.is_finite() {
-        panic!("a row of logits holds a NaN or +inf, or nothing but -inf");
+        return check_logits(full(shape![R], top));
     }
     let weight = |x: Logits| fast::exp2((x - top) * scale);
     let weight_from = |cut: Val<f32>| move |x: Logits| select(x >= cut, weight(x), 0.0);
     let cut = top_k.map_or(lowest, |k| row.cut((lowest, top), k, &|_| full(shape![N], 1.0)));
     let cut = top_p.map_or(cut, |p| row.cut((cut, top), p * row.sum(&weight_from(cut)), &weight));
-    let position = index.cast::<u64>() << 32 | counters.get(index).cast::<u32>().cast::<u64>();
-    let target = position.random_uniform::<f32>(seed) * row.sum(&weight_from(cut));
-    token.store(row.token_at(target, &weight_from(cut)));
+    let target = draw(index, counters, seed) * row.sum(&weight_from(cut));
+    token.store(row.token_at(target, &weight_from(cut)).0);
+}
+
+/// The number in `0..1` that fixes a row's token.
+fn draw(row: Val<i32>, counters: &Vector<i32>, seed: Val<u64>) -> Val<f32> {
+    (row.cast::<u64>() << 32 | counters.get(row).cast::<u32>().cast::<u64>()).random_uniform::<f32>(seed)
+}
+
+/// Checks the largest logit of each row.
+#[device]
+pub(crate) fn check_logits(tops: Tile_1<f32, R>) {
+    assert!(reduce_all(tops.is_finite(), Axis::<0>), "a row of logits holds a NaN or +inf, or nothing but -inf");
 }
 
 /// Chooses a token from each row of `logits`.
 ///
 /// A row's draw depends on its number, its counter and the seed. The counters are only read, so pass something that
-/// changes at each step, such as the positions. A logit of -inf is never drawn. Its tiles are `[1, columns]`.
+/// changes at each step, such as the positions. A logit of -inf is never drawn, and a NaN or +inf fails a
+/// check. Its tiles are `[1, columns]`.
 #[track_caller]
 pub fn sample<'a, E: Float>(
     tokens: impl Into<ArrayViewMut<'a, i32, 1>>,
@@ -148,13 +170,21 @@ pub fn sample<'a, E: Float>(
                  {temperature}, {top_k:?} and {top_p}"
             )));
         }
-        if temperature == 0.0 {
-            return find_extremes(context, tokens, logits, true);
+        let (width, appetite) = (logits.shape()[1], Appetite::of(logits.device()));
+        let tile = context.tiles_or([1, width.next_power_of_two().min(4 * appetite.elements)])?;
+        if tile[0] != 1 {
+            return Err(context.refusal(format!("`tiles` must be `[1, columns]`, not {tile:?}")));
         }
-        let (width, most) = (logits.shape()[1], 4 * Appetite::of(logits.device()).elements);
-        let tile = context.tiles_or([1, width.next_power_of_two().min(most)])?;
+        if temperature == 0.0 {
+            return find_extremes(context, tokens, logits, [true, true]);
+        }
         let filters = (top_k.filter(|&k| k < width).map(|k| k as f32), (top_p < 1.0).then_some(top_p));
         let scale = (LOG2_E / temperature).min(f32::MAX);
+        let part = appetite.part(logits.shape(), tile);
+        if width > part {
+            let extents = [1, tile[1].min(appetite.elements / 4), part];
+            return parts::sample(context, extents, (tokens, logits, counters), (scale, seed), filters);
+        }
         // One block makes every pass over a row, so it takes all the threads that it can use.
         let kernel = draw_token(tokens.partition(), logits, counters, (scale, seed), filters);
         context.launch(kernel.extents(tile).warps((tile[1] / 256).clamp(1, 32) as u32))

@@ -179,20 +179,21 @@ fn an_epilogue_sees_whole_sums_on_every_path() {
 
 #[test]
 fn each_group_of_rows_has_its_own_matrix() {
-    on_each_device(|device| {
+    let check = |device: &Device, splits| {
         let ([n, k], offsets) = ([72, 136].map(|extent| enlarged(device, extent)), [2, 3, 3, 140, 205]);
         let (a, b) = (whole::<bf16>(1, 210 * k, 3), whole::<bf16>(2, 4 * n * k, 3));
         let (left, right) = (device.upload([210, k], &a)?, device.upload([4, n, k], &b)?);
         let (groups, mut fused) = (Segments::new(&device.upload([5], &offsets)?)?, Fused::new(device, [210, n])?);
         let MixedArgs { bias, gates, residual } = &fused.inputs;
         let call = grouped_matmul(&mut fused.c, &left, right.permute([0, 2, 1]), &groups);
-        call.epilogue::<Mixed>(MixedArgs { bias, gates, residual }).accumulate().launch()?;
+        call.epilogue::<Mixed>(MixedArgs { bias, gates, residual }).accumulate().splits(splits).launch()?;
         let (a, b) = (widen(&a), widen(&b));
         fused.verify(|i, j| {
             let group = offsets.windows(2).position(|ends| (ends[0]..ends[1]).contains(&(i as i32)))?;
             Some((group, reference::matmul(&a[i * k..][..k], &b[(group * n + j) * k..][..k], [1, 1, k])[0]))
         })
-    });
+    };
+    on_each_device(|device| check(device, 1).and_then(|()| check(device, 2)));
 }
 
 #[test]

@@ -137,7 +137,12 @@ impl<'a, A: Factor<Accumulator = f32>, B: Element, const R: usize, const S: usiz
         }
         let (splits, factors) = (size.splits(device, tiles), MatricesArgs { a, b, fast, scales });
         if const { R != S } {
-            output.launch_grouped::<Matrices<A, B>>(context, factors, tiles, self.groups.expect("it has them"))
+            output.launch_grouped::<Matrices<A, B>>(
+                context,
+                factors,
+                tiles,
+                (splits, self.groups.expect("it has them")),
+            )
         } else if takes_vectors && tiles[..2].contains(&1) {
             output.launch::<Vectors<A, B>>(
                 context,

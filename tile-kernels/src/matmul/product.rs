@@ -43,6 +43,14 @@ fn matmul_tiles<C: Float, F: Factors, T: Epilogue>(
     finish(c.at_mut(0), epilogue.apply(factors.sums(place, Share(share)), place), accumulate);
 }
 
+/// The partial sums of groups, as `[row, split, column]`.
+#[kernel]
+fn grouped_matmul_shares<F: Factors>(sums: &mut Segment<Tensor_3<f32, M, 1, N>>, factors: F, splits: Val<i32>) {
+    let (i, split, j) = sums.tile_index();
+    let place = Place { batch: sums.index(), index: (i, j), group: Some(sums.bounds()), size: factors.size() };
+    sums.store(factors.sums(place, Share(Some((split, splits)))).reshape(shape![M, 1, N]));
+}
+
 #[kernel]
 fn grouped_matmul_tiles<C: Float, F: Factors, T: Epilogue>(
     c: &mut Segment<Tensor_2<C, M, N>>,
@@ -71,13 +79,22 @@ impl Factors for Partials<'static> {
 
     #[device]
     fn sums(self, place: Place, _: Share) -> Sums {
-        let (parts, (i, j)) = (self.sums.at(place.batch).tiles(shape![K, M, N]), place.index);
+        let parts = match place.group {
+            Some((start, end)) => self.sums.at(0).slice((.., start..end, ..)),
+            None => self.sums.at(place.batch),
+        };
+        let (parts, (i, j)) = (parts.tiles(shape![K, M, N]), place.index);
         let mut total = full(shape![K, M, N], 0.0f32);
         for k in 0..parts.count(0) {
             total += parts.load((k, i, j));
         }
         reduce_sum(total, Axis::<0>)
     }
+}
+
+fn adding_tiles(columns: usize) -> [usize; 3] {
+    let width = columns.next_power_of_two().min(512);
+    [512 / width, width, 4]
 }
 
 /// Where a product goes, and what happens to it on the way.
@@ -111,9 +128,8 @@ impl<'a, C: Float, T: Epilogue, Inputs: Arg<'a, fn(T)>> Output<'a, C, T, Inputs>
             matmul_tiles::<f32, F, ()>(sums.partition(), factors, (), false, Some(splits as i32)).extents(tiles),
         )?;
         let sums = PartialsArgs { sums: sums.reshape([batch, splits, rows, columns])? };
-        let width = columns.next_power_of_two().min(512);
         matmul_tiles::<C, Partials, T>(c.partition(), sums, epilogue, accumulate, whole)
-            .extents([512 / width, width, 4])
+            .extents(adding_tiles(columns))
             .launch()
     }
 
@@ -123,13 +139,19 @@ impl<'a, C: Float, T: Epilogue, Inputs: Arg<'a, fn(T)>> Output<'a, C, T, Inputs>
         context: &Context,
         factors: impl Arg<'b, fn(F)>,
         tiles: [usize; 3],
-        groups: &'a Segments,
+        (splits, groups): (usize, &'a Segments),
     ) -> Result<(), Error> {
-        if let Some(splits) = self.splits.filter(|&splits| splits != 1) {
-            return Err(context.refusal(format!("groups cannot be split {splits} ways; leave out `splits`")));
-        }
-        let c = self.c.at::<2>(0).partition().segments(groups);
+        let (splits, [_, rows, columns], device) =
+            (context.splits(self.splits, splits)?, self.c.shape(), groups.offsets().device().clone());
+        let (c, accumulate) = (self.c.at::<2>(0).partition().segments(groups), self.accumulate);
         let (factors, epilogue) = (Outliving::new(factors), Outliving::new(self.epilogue));
-        context.launch(grouped_matmul_tiles::<C, F, T>(c, factors, epilogue, self.accumulate).extents(tiles))
+        if splits == 1 {
+            return context.launch(grouped_matmul_tiles::<C, F, T>(c, factors, epilogue, accumulate).extents(tiles));
+        }
+        let mut sums = device.zeros::<f32, 4>([1, splits, rows, columns])?;
+        let shares = sums.view_mut().at::<3>(0).permute([1, 0, 2]).partition().segments(groups);
+        context.launch(grouped_matmul_shares::<F>(shares, factors, splits as i32).extents(tiles))?;
+        let kernel = grouped_matmul_tiles::<C, Partials, T>(c, PartialsArgs { sums: &sums }, epilogue, accumulate);
+        kernel.extents(adding_tiles(columns)).launch()
     }
 }

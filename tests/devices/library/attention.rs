@@ -195,7 +195,11 @@ fn large_causal_heads_share_their_keys_and_waste_no_memory_traffic() {
 
 #[test]
 fn the_widest_heads_take_their_gradients_in_turn() {
-    on_each_device(|device| case(&[[20, 70]], [1, 1], 256, [ALL; 2]).check::<bf16>(device, true).map(drop));
+    on_each_device(|device| {
+        case(&[[20, 70]], [1, 1], 256, [ALL; 2]).check::<bf16>(device, true)?;
+        // These need the most shared memory.
+        case(&[[5, 19]], [1, 1], 256, [ALL, 0]).check::<f32>(device, true).map(drop)
+    });
 }
 
 /// Among them are queries with no keys at all, queries before the first key, and keys with no queries.

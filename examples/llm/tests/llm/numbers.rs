@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 use llama::{Activations, Config, Model, Seeded, Settings, benchmark, reference};
 use serde_json::{Value, json};
 use tile_dsl::prelude::*;
+use tile_dsl::sim::Counters;
 
 use crate::folder::{VOCABULARY, config};
 
@@ -70,6 +71,21 @@ fn a_bf16_prompt_runs_on_tensor_cores() {
         let launches = device.profile(start).unwrap().launches;
         let on_tensor_cores = launches.iter().filter(|launch| launch.total.tensor_instructions > 0);
         assert_eq!(on_tensor_cores.count(), 6, "five products and attention, on {device}");
+    }
+}
+
+#[test]
+fn a_decoding_step_wastes_no_memory_traffic() {
+    let mut shape = benchmark::shape("135m").unwrap();
+    (shape["num_hidden_layers"], shape["vocab_size"]) = (json!(1), json!(512));
+    let (config, device) = (Config::parse(&shape, &[]).unwrap(), Device::open("sim:sm_80").unwrap());
+    for activations in [Activations::Bf16, Activations::F32] {
+        let mut model = load(&device, &config, activations, 8);
+        model.start(&[1]).unwrap();
+        let profile = device.profile(|| Ok(model.step().unwrap())).unwrap();
+        let products = Vec::from_iter(profile.launches.iter().filter(|launch| launch.kernel.contains("project")));
+        let is_frugal = |it: &&Counters| it.total.load_efficiency() >= Some(0.95) && it.total.bank_conflicts == 0;
+        assert!(products.len() == 5 && products.iter().all(is_frugal), "{profile}");
     }
 }
 

@@ -31,7 +31,7 @@ pub use tile_kernels as kernels;
 
 /// What the methods of arrays and views take and return.
 pub mod array {
-    pub use tile_core::array::{LayoutError, OneAbove, Ranges, Rank};
+    pub use tile_core::array::{LayoutError, OneAbove, Ranges, Rank, copy_tile, memory_order};
 }
 
 /// What the methods of devices, streams and reports take and return.

@@ -91,7 +91,7 @@ impl Cut {
     ) -> Result<(), Error> {
         let ([rows, width], [_, parts], mut sums) = (self.shape, self.grid(), Vec::new());
         for &count in if parts > 1 { rounds } else { &[] }.iter().chain(&[0]) {
-            let mut open = (0..count).map(|_| device.zeros([rows, parts])).collect::<Result<Vec<_>, _>>()?;
+            let mut open = (0..count).map(|_| device.scratch([rows, parts])).collect::<Result<Vec<_>, _>>()?;
             let (fits, finished) = (width <= self.extents[1], sums.iter().map(Array::view).collect());
             launch(RoundArgs { fits, finished, open: open.iter_mut().map(Array::atomic).collect() })?;
             sums.append(&mut open);

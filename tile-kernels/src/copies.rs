@@ -1,8 +1,8 @@
 //! Copies between any two views, transposes among them.
 
 use std::array;
-use std::cmp::Reverse;
 
+use tile_core::array::{copy_tile, memory_order};
 use tile_core::prelude::*;
 
 use crate::sizing::Appetite;
@@ -21,13 +21,6 @@ fn copy_tiles<E: Element>(to: &mut Piece<E>, from: &Tensor_6<E, -1, -1, -1, -1, 
     to.store(load_tile_like(from, to));
 }
 
-/// The axes from the longest stride to the shortest.
-pub(crate) fn memory_order<const RANK: usize>(strides: [i64; RANK]) -> [usize; RANK] {
-    let mut axes = array::from_fn(|axis| axis);
-    axes.sort_by_key(|&axis| Reverse(strides[axis].unsigned_abs()));
-    axes
-}
-
 /// The shape in which neighbouring axes are joined wherever both views allow it.
 fn joined(shape: &[usize], strides: [&[i64]; 2]) -> [usize; AXES] {
     let (mut joined, mut slot, mut inner) = ([1; AXES], AXES - 1, None::<usize>);
@@ -40,18 +33,6 @@ fn joined(shape: &[usize], strides: [&[i64]; 2]) -> [usize; AXES] {
         (joined[slot], inner) = (joined[slot] * shape[axis], Some(axis));
     }
     joined
-}
-
-/// A tile that grows in turn along the closest-packed axes of either view, so that both move whole sectors.
-fn tile_for(shape: [usize; AXES], strides: [[i64; AXES]; 2], elements: usize) -> [usize; AXES] {
-    let (mut tile, orders) = ([1; AXES], strides.map(memory_order));
-    for side in (0..elements.ilog2() as usize).map(|doubling| doubling % 2) {
-        let has_room = |axis: &usize| tile[*axis] < shape[*axis] && strides[side][*axis] != 0;
-        if let Some(axis) = orders[side].into_iter().rev().chain(orders[0].into_iter().rev()).find(has_room) {
-            tile[axis] *= 2;
-        }
-    }
-    tile
 }
 
 fn copy_views<E: Element, const RANK: usize>(
@@ -68,7 +49,7 @@ fn copy_views<E: Element, const RANK: usize>(
         if asked.is_some() { in_front(to.shape()) } else { joined(&to.shape(), [&to.strides(), &from.strides()]) };
     let (to, from) = (to.reshape(shape)?, from.reshape(shape)?);
     let elements = Appetite::of(to.device()).elements * 8 / size_of::<E>().max(2);
-    let own = || tile_for(shape, [to.strides(), from.strides()], elements);
+    let own = || copy_tile(shape, [to.strides(), from.strides()], elements);
     let tile = asked.map_or_else(own, |asked| in_front(order.map(|axis| asked[axis])));
     context.launch(copy_tiles(to.partition(), from).extents(tile))
 }

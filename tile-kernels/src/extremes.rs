@@ -20,8 +20,8 @@ fn extremes_of_parts<E: Number>(
     let ((band, part), reduction) = (positions.tile_index(), [Reduction::Min, Reduction::Max][usize::from(is_max)]);
     let (first, end) = tiles_of_part(x, part, steps);
     // Each position of the tile keeps its own best, so the loop needs no barrier.
-    let (mut best, mut step) = (full(shape![R, N], reduction.identity::<E>()), full(shape![R, N], first));
-    for j in first..end {
+    let (mut best, mut step) = (reduction.load::<E, E>(x, (band, first)), full(shape![R, N], first));
+    for j in first + 1..end {
         let tile = reduction.load::<E, E>(x, (band, j));
         let loses = if is_max { tile <= best } else { tile >= best };
         let stays = loses | (best != best);
@@ -60,7 +60,7 @@ pub(crate) fn find_extremes<E: Number>(
     if parts <= 1 {
         return context.launch(extremes_of_parts(out, no_extremes(), x, no_origins, steps as i32, kind).extents(tile));
     }
-    let (mut origins, mut extremes) = (x.device().zeros([rows, parts])?, x.device().zeros([rows, parts])?);
+    let (mut origins, mut extremes) = (x.device().scratch([rows, parts])?, x.device().scratch([rows, parts])?);
     let kernel = extremes_of_parts(origins.partition(), Some(extremes.partition()), x, no_origins, steps as i32, kind);
     context.launch(kernel.extents(tile))?;
     let tile = appetite.one_pass(extremes.view());

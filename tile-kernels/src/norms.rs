@@ -167,9 +167,9 @@ fn backward<E: Float, W: Float>(
     let tile @ [band, columns] = context.tiles_or(own)?;
     // A group is long enough that its partial results are a small share of the traffic.
     let group = (4 * rows / appetite.blocks).next_power_of_two().max(8).max(band);
-    let (cut, mut partials) =
-        (Cut::in_tiles(x, tile, group), x.device().zeros([sums.len(), rows.div_ceil(group), width])?);
-    let warps = (columns / 256).clamp(4, if width <= columns { 16 } else { 8 }) as u32;
+    let (cut, shape) = (Cut::in_tiles(x, tile, group), [sums.len(), rows.div_ceil(group), width]);
+    let mut partials = if width <= columns { x.device().scratch(shape) } else { x.device().zeros(shape) }?;
+    let warps = if width <= columns { (columns / 256).clamp(4, 16) } else { (band * columns / 512).clamp(4, 8) } as u32;
     cut.run(x.device(), &[rounds(sums.len() == 2), &[sums.len()]].concat(), |round| {
         let partials = partials.view_mut().chunks(0, 1).map(|rows| rows.at::<2>(0).partition());
         let gradients = norm_gradients(dx.view_mut().partition(), partials, [dy, x], gain, epsilon, round);

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use tile_core::array::memory_order;
 use tile_core::prelude::*;
 
 use crate::sizing::{Appetite, Matrix, N, R};
@@ -117,7 +118,7 @@ fn reduce_in<O: Number, E: Element, A: Number>(
         let kernel = reduce_parts::<O, E, A>(out.partition(), x, steps as i32, divisor, number);
         return context.launch(kernel.extents(tile));
     }
-    let mut totals = x.device().zeros::<A, 2>([rows, parts])?;
+    let mut totals = x.device().scratch::<A, 2>([rows, parts])?;
     let kernel = reduce_parts::<_, E, A>(totals.partition(), x, steps as i32, None::<i64>, number);
     context.launch(kernel.extents(tile))?;
     let totals = totals.reshape([results, rows / results * parts])?;
@@ -158,7 +159,7 @@ pub fn reduce_array<'a, O: Number, E: Element, const RANK: usize>(
             return reduce_into(context, out.reshape([1, 1])?, x.reshape([1, 0])?, reduction);
         }
         // The order is free, so the axes go as they lie in memory. Only a view that is not even a matrix then is copied.
-        let (out, x) = (out.reshape([1, 1])?, x.permute(crate::copies::memory_order(x.strides())));
+        let (out, x) = (out.reshape([1, 1])?, x.permute(memory_order(x.strides())));
         let matrix =
             |axis: usize| x.reshape([0..axis, axis..RANK].map(|axes: Range<usize>| x.shape()[axes].iter().product()));
         match (0..=RANK).find_map(|axis| matrix(axis).ok()) {

@@ -49,7 +49,7 @@ fn scan_into<O: Number, E: Element>(
     let (appetite, [rows, width]) = (Appetite::of(x.device()), x.shape());
     let tile @ [band, columns] = context.tiles_or(appetite.one_pass(x))?;
     let part = appetite.part(x.shape(), tile);
-    let mut totals = (width > part).then(|| x.device().zeros([rows, width.div_ceil(part)])).transpose()?;
+    let mut totals = (width > part).then(|| x.device().scratch([rows, width.div_ceil(part)])).transpose()?;
     if let Some(totals) = &mut totals {
         let (steps, number) = ((part / columns) as i32, reduction as u8);
         reduce_parts::<O::Accumulator, E, O::Accumulator>(totals.partition(), x, steps, None::<i64>, number)

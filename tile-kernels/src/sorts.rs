@@ -138,8 +138,8 @@ fn sort_into<E: Number>(
 
     // Passes go back and forth between the output and a spare, and end in the output.
     let spare_shape = if passes > 0 { x.shape() } else { [0, 0] };
-    let (mut values, mut splits) = (device.zeros(spare_shape)?, device.zeros([spare_shape[0], tiles])?);
-    let mut positions = out.positions.as_ref().map(|_| device.zeros(spare_shape)).transpose()?;
+    let (mut values, mut splits) = (device.scratch(spare_shape)?, device.scratch([spare_shape[0], tiles])?);
+    let mut positions = out.positions.as_ref().map(|_| device.scratch(spare_shape)).transpose()?;
     let spare = Sorted { values: values.view_mut(), positions: positions.as_mut().map(Array::view_mut) };
     let (mut from, mut to) = if passes % 2 == 0 { (out, spare) } else { (spare, out) };
 

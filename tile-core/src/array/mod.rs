@@ -1,5 +1,6 @@
 //! Arrays in device memory, and views that borrow them.
 
+mod copy_tile;
 mod display;
 pub mod dlpack;
 mod download;
@@ -10,6 +11,7 @@ mod refused;
 
 use std::marker::PhantomData;
 
+pub use copy_tile::{copy_tile, memory_order};
 pub use layout::LayoutError;
 #[doc(hidden)]
 pub use layout::walk;

@@ -21,6 +21,7 @@ mod pinned;
 mod pointers;
 pub(crate) mod printing;
 mod report;
+mod scratch;
 mod stream;
 
 use std::collections::BTreeMap;

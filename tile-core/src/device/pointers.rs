@@ -6,9 +6,10 @@ use tile_ir::{Arguments, Element, Grid, KernelBuilder, MAX_RANK, TensorArgument}
 use super::buffer::NO_ADDRESS;
 use super::{Buffer, Builtin, Device, Form, LaunchOptions, Memo, PreparedKernel, Use};
 use crate::Error;
+use crate::array::copy_tile;
 
 /// The elements that one block of a copy moves.
-const COPY_TILE_ELEMENTS: u32 = 1024;
+const COPY_TILE_ELEMENTS: usize = 1024;
 
 /// A launch's tensors, with row-major strides for each that is to be a pointer.
 pub(super) struct Pointers {
@@ -104,15 +105,8 @@ pub(crate) unsafe fn copy(
     from: &TensorArgument,
     uses: &[Use<'_>],
 ) -> Result<(), Error> {
-    let (mut tile, mut room) = ([1; MAX_RANK], COPY_TILE_ELEMENTS);
-    // Up to 32 along each of the last axes suits a transposed view as well as a plain one. Long axes take what is left.
-    for limit in [32, COPY_TILE_ELEMENTS] {
-        for axis in (0..rank).rev() {
-            let growth = (to.extents[axis].next_power_of_two().min(limit) / tile[axis]).min(room);
-            tile[axis] *= growth;
-            room /= growth;
-        }
-    }
+    let shape = std::array::from_fn(|axis| if axis < rank { to.extents[axis] as usize } else { 1 });
+    let tile = copy_tile::<MAX_RANK>(shape, [to.strides, from.strides], COPY_TILE_ELEMENTS).map(|size| size as u32);
     let location = tile_ir::Location::caller();
     let kernel = Builtin { name: "copy_view", element, tile: &tile[..rank], location }.kernel(copy_piece)?;
     let grid = Grid(std::array::from_fn(|axis| if axis < rank { to.extents[axis].div_ceil(tile[axis]) } else { 1 }));

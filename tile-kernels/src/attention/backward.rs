@@ -157,7 +157,7 @@ impl<E: Float> Backward<'_, E> {
         let [batch, heads, queries, columns] = dq.shape();
         let (log_sums, (width, chunks)) = (log_sums.reshape([batch, heads, queries, 1])?, chunks_of::<E>(columns));
         let (padded, sequences) = (m.max(n), problem.sequences.map_or(1, |[queries, _]| queries.count()));
-        let mut notes = dq.device().zeros([batch, heads, 2, (queries / padded + sequences) * padded])?;
+        let mut notes = dq.device().scratch([batch, heads, 2, (queries / padded + sequences) * padded])?;
         let (dq, inputs) = (problem.owned(Side::Queries, dq), problem.inputs(Side::Queries, chunks));
         let kernel = attention_query_gradients::<E>(dq, notes.atomic(), inputs, out, d_out, log_sums);
         context.launch(kernel.extents([m, keys, width, padded]))?;

@@ -189,8 +189,8 @@ impl<E: Float> Operation for Decode<'_, E> {
         if splits == 1 {
             return launch((Some(out.reshape(shape)?), None));
         }
-        let mut parts = q.device().zeros([sequences, key_heads, group, splits, columns])?;
-        let mut log_sums = q.device().zeros([sequences, key_heads, group, splits])?;
+        let mut parts = q.device().scratch([sequences, key_heads, group, splits, columns])?;
+        let mut log_sums = q.device().scratch([sequences, key_heads, group, splits])?;
         launch((None, Some((parts.view_mut().permute([0, 1, 3, 2, 4]), log_sums.view_mut().permute([0, 1, 3, 2])))))?;
         attention_merge::<E>(out.reshape(q.shape())?.partition(), &parts, &log_sums).launch()
     }

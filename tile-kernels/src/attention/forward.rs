@@ -97,7 +97,7 @@ impl<E: Float> Operation for Attention<'_, E, Forward<'_, E>> {
         let repair = attention_repair::<E>(problem.owned(side, out), inputs());
         repair
             .extents([1, 32 / size_of::<E>(), width, m])
-            .warps((width * chunks * size_of::<E>() / 256).next_power_of_two() as u32)
+            .warps((width * chunks * size_of::<E>()).div_ceil(256).next_power_of_two() as u32)
             .stages(1)
             .launch()
     }

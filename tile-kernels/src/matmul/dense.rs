@@ -171,7 +171,7 @@ fn by_steps(table: Table<'_>, length: usize) -> Result<Option<Array<f32, 2>>, Er
     if blocks == 1 || width == 1 || width != length || stride.unsigned_abs() <= 1 {
         return Ok(None);
     }
-    let mut turned = table.device().zeros(table.shape())?;
+    let mut turned = table.device().scratch(table.shape())?;
     copy(&mut turned, table).launch()?;
     Ok(Some(turned))
 }

@@ -123,7 +123,7 @@ impl<'a, C: Float, T: Epilogue, Inputs: Arg<'a, fn(T)>> Output<'a, C, T, Inputs>
                 .launch(matmul_tiles::<C, F, T>(c.partition(), factors, epilogue, accumulate, whole).extents(tiles));
         }
         let [batch, rows, columns] = c.shape();
-        let mut sums = c.device().zeros::<f32, 3>([batch * splits, rows, columns])?;
+        let mut sums = c.device().scratch::<f32, 3>([batch * splits, rows, columns])?;
         context.launch(
             matmul_tiles::<f32, F, ()>(sums.partition(), factors, (), false, Some(splits as i32)).extents(tiles),
         )?;
@@ -148,7 +148,7 @@ impl<'a, C: Float, T: Epilogue, Inputs: Arg<'a, fn(T)>> Output<'a, C, T, Inputs>
         if splits == 1 {
             return context.launch(grouped_matmul_tiles::<C, F, T>(c, factors, epilogue, accumulate).extents(tiles));
         }
-        let mut sums = device.zeros::<f32, 4>([1, splits, rows, columns])?;
+        let mut sums = device.scratch::<f32, 4>([1, splits, rows, columns])?;
         let shares = sums.view_mut().at::<3>(0).permute([1, 0, 2]).partition().segments(groups);
         context.launch(grouped_matmul_shares::<F>(shares, factors, splits as i32).extents(tiles))?;
         let kernel = grouped_matmul_tiles::<C, Partials, T>(c, PartialsArgs { sums: &sums }, epilogue, accumulate);

@@ -171,7 +171,9 @@ pub fn sample<'a, E: Float>(
             )));
         }
         let (width, appetite) = (logits.shape()[1], Appetite::of(logits.device()));
-        let tile = context.tiles_or([1, width.next_power_of_two().min(4 * appetite.elements)])?;
+        // Rows that are not aligned need more registers for each logit.
+        let most = appetite.elements * if width % 8 == 0 { 4 } else { 2 };
+        let tile = context.tiles_or([1, width.next_power_of_two().min(most)])?;
         if tile[0] != 1 {
             return Err(context.refusal(format!("`tiles` must be `[1, columns]`, not {tile:?}")));
         }

@@ -118,13 +118,13 @@ pub(super) fn sample<E: Float>(
     (top_k, top_p): (Option<f32>, Option<f32>),
 ) -> Result<(), Error> {
     let (device, [rows, width]) = (logits.device(), logits.shape());
-    let (mut tops, mut floors, parts) = (device.zeros([rows])?, device.zeros([rows])?, width.div_ceil(extents[2]));
+    let (mut tops, mut floors, parts) = (device.scratch([rows])?, device.zeros([rows])?, width.div_ceil(extents[2]));
     reduce_rows(&mut tops, logits, Reduction::Max).launch()?;
     // The low bits of a narrow float's key part no two logits.
     let last = if size_of::<E>() == 2 { 12 } else { 0 };
     for (share, count) in [top_k.map(|k| (None, Some(k))), top_p.map(|p| (Some(p), None))].into_iter().flatten() {
-        let (mut found, mut target) = (device.zeros([rows])?, device.zeros([rows])?);
-        let mut sums = device.zeros([rows, parts, PIVOTS as usize])?;
+        let (mut found, mut target) = (device.zeros([rows])?, device.scratch([rows])?);
+        let mut sums = device.scratch([rows, parts, PIVOTS as usize])?;
         for shift in (last..u32::BITS).step_by(BITS as usize).rev() {
             let search = SearchArgs { logits, tops: &tops, floors: &floors, scale: share.map(|_| scale) };
             context.launch(weigh_pivots(sums.partition(), search, &found, shift).extents(extents).warps(4))?;
@@ -134,7 +134,7 @@ pub(super) fn sample<E: Float>(
         floors = found;
     }
     let (search, mut sums) =
-        (|| SearchArgs { logits, tops: &tops, floors: &floors, scale: Some(scale) }, device.zeros([rows, parts])?);
+        (|| SearchArgs { logits, tops: &tops, floors: &floors, scale: Some(scale) }, device.scratch([rows, parts])?);
     context.launch(weigh_parts(sums.partition(), search()).extents(extents))?;
     draw_from_parts(tokens.partition(), search(), &sums, (counters, seed)).extents(extents).launch()
 }

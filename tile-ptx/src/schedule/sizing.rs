@@ -1,7 +1,7 @@
 //! Defaults for the choices that a launch may override.
 
 use cranelift_entity::EntitySet;
-use tile_ir::{BinaryOp, Op, Value};
+use tile_ir::{BinaryOp, Op, Type, Value};
 
 use super::Block;
 use super::pipeline::{LEAST_COPY_BYTES, mma_sources};
@@ -43,6 +43,7 @@ pub fn warps(body: &Body, oracle: &Oracle<'_>) -> u32 {
     let is_misaligned = matrices.iter().any(|&(alignment, _)| u32::from(alignment) < MAX_VECTOR_BYTES);
     // What `cp.async` cannot move passes through registers, one for each element.
     let ringless: usize = matrices.iter().filter(|it| usize::from(it.0) < LEAST_COPY_BYTES).map(|it| it.1).sum();
+    let ragged = ragged_addends(body, &factors);
     let (mut largest, mut mma_threads, added) = (1, ringless / FEW_ACCUMULATORS, added_to_totals(body));
     body.walk(body.root(), &mut |_, inst| {
         largest = inst.results.iter().map(|&result| body.type_of(result).shape.elements()).fold(largest, usize::max);
@@ -54,7 +55,8 @@ pub fn warps(body: &Body, oracle: &Oracle<'_>) -> u32 {
                 ACCUMULATORS
             };
             let share = share * 4 / body.type_of(acc).element.bytes();
-            let copies = usize::from(!continues_a_sum) + usize::from(added.contains(inst.results[0]));
+            let has_second = added.contains(inst.results[0]) || ragged.contains(&body.type_of(acc));
+            let copies = usize::from(!continues_a_sum) + usize::from(has_second);
             mma_threads += copies * body.type_of(acc).shape.elements().div_ceil(share);
         }
     });
@@ -87,6 +89,20 @@ pub fn blocks_per_multiprocessor(
     });
     let are_few = limit.checked_div(shared_bytes).is_some_and(|blocks| blocks * threads <= UNCONSTRAINED_THREADS);
     (is_heavy || are_few || threads <= SMALL_BLOCK_THREADS).then_some(1)
+}
+
+/// The types of the masked loads that are no factors. `ptxas` keeps such a tile whole, beside any accumulator like it.
+fn ragged_addends(body: &Body, factors: &EntitySet<Value>) -> Vec<Type> {
+    let mut types = Vec::new();
+    body.walk(body.root(), &mut |_, inst| {
+        if let (Step::Tile(Op::Load(access)), &[tile]) = (&inst.op, &inst.results[..])
+            && !factors.contains(tile)
+            && access.operands(&inst.operands).ends.iter().any(|&end| body.integer(end).is_none())
+        {
+            types.push(body.type_of(tile));
+        }
+    });
+    types
 }
 
 /// The terms that a loop adds to a tile which it carries. A product among them needs a second accumulator.

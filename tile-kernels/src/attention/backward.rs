@@ -139,7 +139,7 @@ impl<E: Float> Operation for Attention<'_, E, Backward<'_, E>> {
             (None, _) => [128, 128, 128],
             (Some(_), ..=32) if size_of::<E>() == 4 => [32, 32, 16],
             (Some(gpu), 129..) if size_of::<E>() == 4 && gpu.shared_bytes < 128 << 10 => [8, 16, 8],
-            (Some(_), _) if size_of::<E>() == 4 => [16, 16, 16],
+            (Some(_), _) if size_of::<E>() == 4 => [16, 16, 8],
             (Some(gpu), ..=64) if gpu.capability == (9, 0) => [128, 64, 64],
             (Some(gpu), ..=128) if gpu.capability == (9, 0) => [128, 64, 32],
             (Some(gpu), _) if gpu.capability == (9, 0) => [64, 32, 32],

@@ -171,8 +171,9 @@ pub fn sample<'a, E: Float>(
             )));
         }
         let (width, appetite) = (logits.shape()[1], Appetite::of(logits.device()));
-        // Rows that are not aligned need more registers for each logit.
-        let most = appetite.elements * if width % 8 == 0 { 4 } else { 2 };
+        // A thread's logits. Where rows are not aligned, each has an address and a mask of its own.
+        let share = if width % 8 == 0 { 8 } else { 4 };
+        let most = appetite.elements * share / 2;
         let tile = context.tiles_or([1, width.next_power_of_two().min(most)])?;
         if tile[0] != 1 {
             return Err(context.refusal(format!("`tiles` must be `[1, columns]`, not {tile:?}")));
@@ -189,6 +190,6 @@ pub fn sample<'a, E: Float>(
         }
         // One block makes every pass over a row, so it takes all the threads that it can use.
         let kernel = draw_token(tokens.partition(), logits, counters, (scale, seed), filters);
-        context.launch(kernel.extents(tile).warps((tile[1] / 256).clamp(1, 32) as u32))
+        context.launch(kernel.extents(tile).warps((tile[1] / (32 * share)).clamp(1, 32) as u32))
     })
 }

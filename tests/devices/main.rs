@@ -18,6 +18,7 @@ mod elements;
 mod elementwise;
 mod examples;
 mod exports;
+mod expressions;
 mod folds;
 mod fused;
 mod gathers;

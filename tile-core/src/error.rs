@@ -139,6 +139,15 @@ pub enum Error {
         location: &'static std::panic::Location<'static>,
     },
 
+    /// An expression, or a statement that assigns one, makes no sense. Nothing was written.
+    #[error("{message}\n  at {location}")]
+    Expression {
+        /// The cause, with the shapes at fault, and the way out.
+        message: String,
+        /// The line that built it.
+        location: Location,
+    },
+
     /// Nothing says how many blocks to run.
     #[error("`{kernel}` has no `&mut Tensor` whose partition would set its grid; call `.grid([..])` before launching")]
     NoGrid {
@@ -375,7 +384,8 @@ impl std::fmt::Debug for Error {
 }
 
 impl Error {
-    pub(crate) fn other_device(what: &'static str, device: &crate::Device, owner: &crate::Device) -> Error {
+    #[doc(hidden)]
+    pub fn other_device(what: &'static str, device: &crate::Device, owner: &crate::Device) -> Error {
         Error::OtherDevice { what, device: device.name().to_owned(), owner: owner.name().to_owned() }
     }
 

@@ -6,6 +6,7 @@ mod element;
 mod error;
 #[doc(hidden)]
 pub mod export;
+pub mod expr;
 mod floats;
 pub mod lang;
 pub mod launch;
@@ -15,9 +16,10 @@ pub mod stored;
 pub mod tune;
 
 pub use self::device::{Device, Event, Form, Graph, Hardware, LaunchOptions, Pinned, Report, Stream};
-pub use array::{Array, ArrayView, ArrayViewMut, Refused, dlpack};
+pub use array::{Array, ArrayCell, ArrayView, ArrayViewMut, Refused, dlpack};
 pub use element::{Bits, Element, Factor, Float, Integer, Number, Real};
 pub use error::Error;
+pub use expr::Expr;
 pub use floats::{e4m3, e5m2, tf32};
 pub use launch::{Ahead, Launch};
 pub use packed::{Packed, i4x8, u4x8};
@@ -33,8 +35,8 @@ pub mod prelude {
     pub use crate::lang::prelude::*;
     pub use crate::launch::{Ahead, Segments, TensorList, TensorListMut, UniqueIds};
     pub use crate::{
-        Array, ArrayView, ArrayViewMut, Bits, Device, Element, Error, Factor, Float, Form, Graph, Integer, Launch,
-        Number, Packed, Real, e4m3, e5m2, i4x8, shape, tf32, tune, u4x8,
+        Array, ArrayView, ArrayViewMut, Bits, Device, Element, Error, Expr, Factor, Float, Form, Graph, Integer,
+        Launch, Number, Packed, Real, e4m3, e5m2, i4x8, shape, tf32, tune, u4x8,
     };
 }
 

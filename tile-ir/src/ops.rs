@@ -155,6 +155,18 @@ pub enum Reduction {
     Max,
 }
 
+impl Reduction {
+    /// The number that it combines with any other to that other. In an integer type, an infinity becomes a limit.
+    pub fn identity(self) -> f32 {
+        match self {
+            Reduction::Sum => -0.0,
+            Reduction::Product => 1.0,
+            Reduction::Min => f32::INFINITY,
+            Reduction::Max => f32::NEG_INFINITY,
+        }
+    }
+}
+
 /// Ops that speak of a tile's overhang. Only a traced kernel has them: [`prepare`](crate::prepare) lowers them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum EdgeOp {

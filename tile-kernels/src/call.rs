@@ -29,13 +29,15 @@ pub struct Context {
     location: &'static Location<'static>,
     tiles: Option<Vec<usize>>,
     options: LaunchOptions,
+    recompile: bool,
 }
 
 impl<Op> Call<Op> {
     /// The public function must be `#[track_caller]` too.
     #[track_caller]
     pub(crate) fn new(function: &'static str, operation: Op) -> Self {
-        let context = Context { function, location: Location::caller(), tiles: None, options: Default::default() };
+        let (tiles, options, recompile) = Default::default();
+        let context = Context { function, location: Location::caller(), tiles, options, recompile };
         Call { operation, context }
     }
 
@@ -52,6 +54,12 @@ impl<Op> Call<Op> {
     /// Overrides the launch options of the function's main kernel.
     pub fn options(mut self, options: LaunchOptions) -> Self {
         self.context.options = options;
+        self
+    }
+
+    /// Traces and compiles the function's main kernel afresh.
+    pub fn recompile(mut self) -> Self {
+        self.context.recompile = true;
         self
     }
 }
@@ -115,6 +123,6 @@ impl Context {
 
     /// Queues the function's main kernel. The caller's options go over any that `launch` already has.
     pub(crate) fn launch(&self, launch: Launch<'_>) -> Result<(), Error> {
-        launch.options(&self.options).launch()
+        if self.recompile { launch.recompile() } else { launch }.options(&self.options).launch()
     }
 }

@@ -95,22 +95,11 @@ pub(super) struct Layout<const R: usize> {
 }
 
 impl<const R: usize> Layout<R> {
-    /// The row-major layout. Every shape passes through here, so this is where the limits are checked.
+    /// The row-major layout.
     pub fn contiguous(shape: [usize; R]) -> Result<Self, LayoutError> {
         const { assert!(R <= MAX_RANK, "an array has at most 6 axes") };
-        if shape.iter().any(|&extent| extent > MAX_EXTENT) {
-            return Err(LayoutError::ExtentTooLarge(shape.to_vec()));
-        }
-        let mut strides = [0; R];
-        let mut size = 1u64;
-        for axis in (0..R).rev() {
-            strides[axis] = size as i64;
-            size = size.saturating_mul(shape[axis].max(1) as u64);
-        }
-        if size > MAX_ELEMENTS {
-            return Err(LayoutError::TooLarge(shape.to_vec()));
-        }
-        Ok(Layout { offset: 0, shape, strides })
+        let strides = row_major(&shape)?;
+        Ok(Layout { offset: 0, shape, strides: array::from_fn(|axis| strides[axis]) })
     }
 
     /// The row-major layout of exactly `count` elements.
@@ -193,22 +182,11 @@ impl<const R: usize> Layout<R> {
     #[track_caller]
     pub fn slice(mut self, bounds: [(Bound<usize>, Bound<usize>); R]) -> Self {
         let shape = self.shape;
-        for (axis, (start, end)) in bounds.into_iter().enumerate() {
-            let start = match start {
-                Bound::Included(start) => start,
-                Bound::Excluded(start) => start.saturating_add(1),
-                Bound::Unbounded => 0,
-            };
-            let end = match end {
-                Bound::Included(end) => end.saturating_add(1),
-                Bound::Excluded(end) => end,
-                Bound::Unbounded => shape[axis],
-            };
-            assert!(
-                start <= end && end <= shape[axis],
-                "{start}..{end} is not a range within axis {axis} of {shape:?}"
-            );
-            self = self.narrow(axis, start..end);
+        for (axis, bounds) in bounds.into_iter().enumerate() {
+            match range_within(&shape, axis, bounds) {
+                Ok(range) => self = self.narrow(axis, range),
+                Err(problem) => panic!("{problem}"),
+            }
         }
         self
     }
@@ -276,29 +254,16 @@ impl<const R: usize> Layout<R> {
 
     /// Splits any axis, and merges neighbours whose strides continue each other.
     pub fn reshape<const S: usize>(self, shape: [usize; S]) -> Result<Layout<S>, LayoutError> {
-        let mut result = Layout { offset: self.offset, ..Layout::holding(shape, self.len())? };
+        let result = Layout { offset: self.offset, ..Layout::holding(shape, self.len())? };
         if self.is_contiguous() {
             return Ok(result);
         }
-        let mut old_axes = (0..R).rev().filter(|&axis| self.shape[axis] > 1);
-        // The evenly spaced elements that the new axes have yet to share out, and their spacing.
-        let (mut left, mut stride) = (1, 0);
-        for axis in (0..S).rev() {
-            while left % shape[axis] != 0 {
-                match old_axes.next() {
-                    Some(old) if left == 1 => (left, stride) = (self.shape[old], self.strides[old]),
-                    Some(old) if self.strides[old] == stride * left as i64 => left *= self.shape[old],
-                    _ => {
-                        let (strides, to) = (self.strides.to_vec(), shape.to_vec());
-                        return Err(LayoutError::Reshape { shape: self.shape.to_vec(), strides, to });
-                    }
-                }
-            }
-            result.strides[axis] = stride;
-            left /= shape[axis];
-            stride *= shape[axis] as i64;
-        }
-        Ok(result)
+        let strides = reshaped(&self.shape, &self.strides, &shape).ok_or_else(|| LayoutError::Reshape {
+            shape: self.shape.to_vec(),
+            strides: self.strides.to_vec(),
+            to: shape.to_vec(),
+        })?;
+        Ok(Layout { strides: array::from_fn(|axis| strides[axis]), ..result })
     }
 
     /// This layout as a kernel sees it, over a buffer at `address`.
@@ -325,6 +290,63 @@ impl<const R: usize> Layout<R> {
             self.offset += range.start as i64 * self.strides[axis];
         }
         self
+    }
+}
+
+/// The strides of a row-major array. Every shape passes through here, so this is where the limits are checked.
+#[inline]
+pub fn row_major(shape: &[usize]) -> Result<[i64; MAX_RANK], LayoutError> {
+    if shape.iter().any(|&extent| extent > MAX_EXTENT) {
+        return Err(LayoutError::ExtentTooLarge(shape.to_vec()));
+    }
+    let (mut strides, mut size) = ([0; MAX_RANK], 1u64);
+    for axis in (0..shape.len()).rev() {
+        strides[axis] = size as i64;
+        size = size.saturating_mul(shape[axis].max(1) as u64);
+    }
+    if size > MAX_ELEMENTS { Err(LayoutError::TooLarge(shape.to_vec())) } else { Ok(strides) }
+}
+
+/// The strides that give a view's elements, of which there are some, another shape with the same row-major order.
+pub fn reshaped(shape: &[usize], strides: &[i64], to: &[usize]) -> Option<[i64; MAX_RANK]> {
+    let (mut old_axes, mut result) = ((0..shape.len()).rev().filter(|&axis| shape[axis] > 1), [0; MAX_RANK]);
+    // The evenly spaced elements that the new axes have yet to share out, and their spacing.
+    let (mut left, mut stride) = (1, 0);
+    for axis in (0..to.len()).rev() {
+        while left % to[axis] != 0 {
+            match old_axes.next()? {
+                old if left == 1 => (left, stride) = (shape[old], strides[old]),
+                old if strides[old] == stride * left as i64 => left *= shape[old],
+                _ => return None,
+            }
+        }
+        result[axis] = stride;
+        left /= to[axis];
+        stride *= to[axis] as i64;
+    }
+    Some(result)
+}
+
+/// The indices of an axis that lie between two bounds, or why they are no range of it.
+#[inline]
+pub fn range_within(
+    shape: &[usize],
+    axis: usize,
+    bounds: (Bound<usize>, Bound<usize>),
+) -> Result<Range<usize>, String> {
+    let start = match bounds.0 {
+        Bound::Included(start) => start,
+        Bound::Excluded(start) => start.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match bounds.1 {
+        Bound::Included(end) => end.saturating_add(1),
+        Bound::Excluded(end) => end,
+        Bound::Unbounded => shape[axis],
+    };
+    match start <= end && end <= shape[axis] {
+        true => Ok(start..end),
+        false => Err(format!("{start}..{end} is not a range within axis {axis} of {shape:?}")),
     }
 }
 

@@ -1,8 +1,8 @@
-//! The methods that arrays and both kinds of view share.
+//! The methods that arrays and their views share.
 
 use std::fmt;
 
-use super::{Array, ArrayView, ArrayViewMut, OneAbove, Ranges, Rank, display, download};
+use super::{Array, ArrayCell, ArrayView, ArrayViewMut, OneAbove, Ranges, Rank, display, download};
 use crate::{Device, Element, Error};
 
 /// An array lends itself as `&self` and gives shared views. A view passes `self` on, and gives its own kind.
@@ -138,14 +138,6 @@ macro_rules! methods {
             pub fn reshape<const S: usize>($self: $receiver, shape: [usize; S]) -> Result<$view<$life, E, S>, Error> {
                 Ok($view::new($buffer, $self.layout.reshape(shape)?))
             }
-
-            /// Repeats axes of extent 1, and adds axes in front, to reach `shape`. The result is read-only.
-            pub fn broadcast<const S: usize>(
-                $self: $receiver,
-                shape: [usize; S],
-            ) -> Result<ArrayView<$life, E, S>, Error> {
-                Ok(ArrayView::new($buffer, $self.layout.broadcast(shape)?))
-            }
         }
 
         /// Waits for the device, and prints the values as nested lists. It takes a width and a precision. Past 500
@@ -170,3 +162,25 @@ macro_rules! methods {
 methods!(Array, self: &Self => ArrayView<'_> of &self.buffer);
 methods!(ArrayView<'a>, self: Self => ArrayView<'a> of self.buffer);
 methods!(ArrayViewMut<'a>, self: Self => ArrayViewMut<'a> of self.buffer);
+methods!(ArrayCell<'a>, self: Self => ArrayCell<'a> of self.buffer);
+
+/// A cell has none, as a view of it could be read by another thread while the cell is written.
+macro_rules! broadcasts {
+    ($($name:ident $(<$borrow:lifetime>)?, $self:ident: $receiver:ty => $life:lifetime of $buffer:expr;)*) => {$(
+        impl<$($borrow,)? E: Element, const R: usize> $name<$($borrow,)? E, R> {
+            /// Repeats axes of extent 1, and adds axes in front, to reach `shape`. The result is read-only.
+            pub fn broadcast<const S: usize>(
+                $self: $receiver,
+                shape: [usize; S],
+            ) -> Result<ArrayView<$life, E, S>, Error> {
+                Ok(ArrayView::new($buffer, $self.layout.broadcast(shape)?))
+            }
+        }
+    )*};
+}
+
+broadcasts! {
+    Array, self: &Self => '_ of &self.buffer;
+    ArrayView<'a>, self: Self => 'a of self.buffer;
+    ArrayViewMut<'a>, self: Self => 'a of self.buffer;
+}

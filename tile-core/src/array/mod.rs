@@ -1,5 +1,6 @@
 //! Arrays in device memory, and views that borrow them.
 
+mod cell;
 mod copy_tile;
 mod display;
 pub mod dlpack;
@@ -8,16 +9,22 @@ mod layout;
 mod methods;
 mod ranks;
 mod refused;
+#[doc(hidden)]
+mod untyped;
 
 use std::marker::PhantomData;
 
+pub use cell::ArrayCell;
 pub use copy_tile::{copy_tile, memory_order};
 pub use layout::LayoutError;
+pub(crate) use layout::range_within;
 #[doc(hidden)]
-pub use layout::walk;
+pub use layout::{reshaped, row_major, walk};
 pub use ranks::{OneAbove, Ranges, Rank};
 pub use refused::Refused;
 use tile_ir::TensorArgument;
+#[doc(hidden)]
+pub use untyped::AnyView;
 
 use self::layout::Layout;
 use crate::device::Buffer;

@@ -80,7 +80,7 @@ pub unsafe trait Queues: Any + Send + Sync {
 
     /// Allocates one or more zeros on the host, which the device can copy while the host goes on.
     fn allocate_pinned(&self, bytes: usize) -> Result<u64, Error> {
-        allocate_on_host(bytes, alloc::alloc_zeroed).ok_or_else(|| Error::host_memory(bytes))
+        allocate_on_host(bytes).ok_or_else(|| Error::host_memory(bytes))
     }
 
     /// Frees a whole pinned allocation that no work uses any more.
@@ -228,11 +228,26 @@ pub unsafe trait Backend: Any + Send + Sync {
     fn failed_checks(&self, has_waited: bool) -> Result<Vec<(Origin, Error)>, Error>;
 }
 
-pub(super) fn allocate_on_host(bytes: usize, allocator: unsafe fn(Layout) -> *mut u8) -> Option<u64> {
+/// Allocates zeros.
+pub(super) fn allocate_on_host(bytes: usize) -> Option<u64> {
     assert!(bytes > 0);
     // SAFETY: the layout is not empty.
-    let memory = unsafe { allocator(Layout::from_size_align(bytes, HOST_ALIGNMENT).ok()?) };
-    (!memory.is_null()).then(|| memory.expose_provenance() as u64)
+    let memory =
+        ptr::NonNull::new(unsafe { alloc::alloc_zeroed(Layout::from_size_align(bytes, HOST_ALIGNMENT).ok()?) })?;
+    #[cfg(target_os = "linux")]
+    ask_for_huge_pages(memory.as_ptr(), bytes);
+    Some(memory.as_ptr().expose_provenance() as u64)
+}
+
+/// With small pages, the first write of a large array spends most of its time in page faults.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(memory: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = memory.align_offset(HUGE_PAGE);
+    if let whole @ 1.. = bytes.saturating_sub(skipped) / HUGE_PAGE {
+        // SAFETY: the pages lie within the allocation, and this advice changes none of their contents.
+        unsafe { libc::madvise(memory.add(skipped).cast(), whole * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+    }
 }
 
 /// # Safety

@@ -124,7 +124,9 @@ impl Buffer {
         Ok(buffer)
     }
 
-    pub(crate) fn zeroed(device: &Device, bytes: usize) -> Result<Buffer, Error> {
+    /// New memory that holds zeros.
+    #[doc(hidden)]
+    pub fn zeroed(device: &Device, bytes: usize) -> Result<Buffer, Error> {
         let is_now = device.target(|target| Ok(matches!(target, Target::Lane(_))))?;
         // SAFETY: the allocation is new, and the node fills just that.
         unsafe {
@@ -133,6 +135,15 @@ impl Buffer {
                 None => Buffer::made_by(device, bytes, None, |address| Node::Zero { address, bytes }),
             }
         }
+    }
+
+    /// New memory that the caller writes before anything reads it. A graph that is being recorded leaves it unfilled.
+    ///
+    /// # Safety
+    /// No byte may be read before it is written.
+    #[doc(hidden)]
+    pub unsafe fn unfilled(device: &Device, bytes: usize) -> Result<Buffer, Error> {
+        Buffer::uninitialised(device, device.target(|target| Ok(target.lane()))?, bytes)
     }
 
     pub(crate) fn holding(device: &Device, contents: &[u8]) -> Result<Buffer, Error> {

@@ -1,7 +1,7 @@
 //! The CPU device: host memory, and the IR's interpreter. Its work is done before each call returns.
 
+use std::mem;
 use std::sync::Mutex;
-use std::{alloc, mem};
 
 use tile_ir::Arguments;
 
@@ -39,11 +39,11 @@ unsafe impl Queues for Cpu {
     }
 
     unsafe fn allocate(&self, _: RawStream, bytes: usize) -> Result<u64, Error> {
-        allocate_on_host(bytes, alloc::alloc).ok_or_else(|| self.no_room(bytes))
+        allocate_on_host(bytes).ok_or_else(|| self.no_room(bytes))
     }
 
     fn allocate_zeroed(&self, bytes: usize) -> Option<Result<u64, Error>> {
-        Some(allocate_on_host(bytes, alloc::alloc_zeroed).ok_or_else(|| self.no_room(bytes)))
+        Some(allocate_on_host(bytes).ok_or_else(|| self.no_room(bytes)))
     }
 
     unsafe fn free(&self, _: RawStream, address: u64, bytes: usize) -> Result<(), Error> {

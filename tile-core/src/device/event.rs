@@ -30,7 +30,8 @@ impl Device {
     }
 
     /// Makes the current stream's later work wait for an event.
-    pub(crate) fn queue_after(&self, event: &Event) -> Result<(), Error> {
+    #[doc(hidden)]
+    pub fn queue_after(&self, event: &Event) -> Result<(), Error> {
         let lane = self.lane_to(EVENT_IN_A_GRAPH)?;
         if !self.is_peer_of(event.device()) {
             return event.reach();

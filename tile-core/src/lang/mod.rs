@@ -14,6 +14,8 @@ mod shape;
 mod tensor;
 mod tile;
 pub(crate) mod tracer;
+#[doc(hidden)]
+pub mod untyped;
 
 pub use chosen::{chosen, resolved};
 pub use control::{Carry, Maybe, Step, TracedRange};

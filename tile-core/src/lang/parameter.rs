@@ -31,6 +31,22 @@ impl Slot {
     pub const WITNESS: &Slot = &Slot::Whole(tile_ir::Element::I32, &[-1]);
     pub const LIST_TABLE: &Slot = &Slot::Whole(tile_ir::Element::I64, &[-1, 2]);
 
+    /// The slot of a whole tensor whose element and rank are known only at run time.
+    pub fn of_any_tensor(element: tile_ir::Element, rank: usize, is_written: bool) -> &'static Slot {
+        use tile_ir::{Element, MAX_RANK};
+        static SLOTS: [[[Slot; 2]; MAX_RANK + 1]; Element::ALL.len()] = {
+            let (mut slots, mut index) = ([[[Slot::Scalar(Element::Bool); 2]; MAX_RANK + 1]; Element::ALL.len()], 0);
+            while index < slots.len() * (MAX_RANK + 1) {
+                let (element, rank) = (Element::ALL[index / (MAX_RANK + 1)], index % (MAX_RANK + 1));
+                let extents = [-1; MAX_RANK].as_slice().split_at(rank).0;
+                slots[element as usize][rank] = [Slot::Whole(element, extents), Slot::Shared(element, extents)];
+                index += 1;
+            }
+            slots
+        };
+        &SLOTS[element as usize][rank][usize::from(is_written)]
+    }
+
     /// Whether a kernel may write the tensor.
     #[inline(always)]
     pub fn is_written(&self) -> bool {
@@ -150,7 +166,7 @@ tile_macro::variadic! {
 }
 
 #[track_caller]
-fn scalar(element: tile_ir::Element) -> Handle {
+pub(super) fn scalar(element: tile_ir::Element) -> Handle {
     record(|tracer| {
         tracer.signature.push(Slot::Scalar(element));
         let value = tracer.kernel.scalar_parameter(element);

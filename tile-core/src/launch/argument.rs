@@ -54,7 +54,7 @@ impl<'a> Passed<'a> {
 
     /// Adds a number to the trace's key. The parameter reads it back with [`known`](crate::lang::parameter::known).
     #[inline]
-    pub(super) fn known(&mut self, number: u64) {
+    pub fn known(&mut self, number: u64) {
         self.request.known.push(number);
         self.request.note(Note::Known, number);
     }

@@ -12,6 +12,8 @@ mod recent;
 mod rehearsal;
 mod request;
 mod unpacked;
+#[doc(hidden)]
+mod untyped;
 mod witnesses;
 
 use std::any::TypeId;

@@ -32,12 +32,31 @@ impl KernelBuilder {
 
     /// The combiner at each position of tiles of one shape.
     pub(super) fn combine(&mut self, Combiner(region): Combiner, earlier: &[Value], later: &[Value]) -> Values {
-        let values = self.graph()[region].parameters.iter().copied().zip([earlier, later].concat()).collect();
+        let (results, shape) = (self.replay(region, &[earlier, later].concat()), self.type_of(earlier[0]).shape);
+        results.unwrap_or(earlier.into()).into_iter().map(|result| self.broadcast(result, shape)).collect()
+    }
+
+    /// A function of scalars, at each position of `operands`, which are scalars or tiles of one shape. It is traced
+    /// and replayed as a combiner is, and gives a scalar if it uses none of the tiles.
+    pub fn map(&mut self, operands: &[Value], function: impl FnOnce(&mut Self, &[Value]) -> Value) -> Value {
+        let is_tile = |this: &Self, operand: Value| !this.type_of(operand).is_scalar();
+        let tiles: Values = operands.iter().copied().filter(|&operand| is_tile(self, operand)).collect();
+        let types: Vec<Type> = tiles.iter().map(|&tile| Type::scalar(self.type_of(tile).element)).collect();
+        let mut parameters = self.begin_aside(&types).into_iter();
+        let stand_in =
+            |&operand: &Value| is_tile(self, operand).then(|| parameters.next()).flatten().unwrap_or(operand);
+        let scalars: Values = operands.iter().map(stand_in).collect();
+        let result = function(self, &scalars);
+        let (ty, region) = (self.type_of(result), self.end_aside(Exit::yielding(&[result])));
+        self.replay(region, &tiles).map_or_else(|| self.constant(ty, 0), |results| results[0])
+    }
+
+    fn replay(&mut self, region: Region, operands: &[Value]) -> Option<Values> {
+        let values = self.graph()[region].parameters.iter().copied().zip(operands.iter().copied()).collect();
         let (location, always) = (self.body.location, self.bool(true));
         let results = Replay { builder: self, values, returns: Vec::new() }.region(region, always);
         self.set_location(location);
-        let shape = self.type_of(earlier[0]).shape;
-        results.unwrap_or(earlier.into()).into_iter().map(|result| self.broadcast(result, shape)).collect()
+        results
     }
 }
 
@@ -47,8 +66,8 @@ impl Replay<'_> {
     }
 
     fn refuse(&mut self) -> Option<Values> {
-        let problem = "a combiner runs on many elements at once, so it can only compute with scalars and branch; move \
-                       loops, loads, stores, tiles and assertions out of it";
+        let problem = "a combiner or a mapped function runs on many elements at once, so it can only compute with \
+                       scalars and branch; move loops, loads, stores, tiles and assertions out of it";
         self.builder.refuse(problem.into());
         None
     }

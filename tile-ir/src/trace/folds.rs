@@ -3,7 +3,7 @@
 //! Each level drops the lowest bit of the axis. Pairs stay in order, so a combiner need only be associative.
 
 use super::{Combiner, KernelBuilder};
-use crate::{BinaryOp, Comparison, EdgeOp, Movement, Op, Reduction, Type, Value, Values};
+use crate::{BinaryOp, Comparison, EdgeOp, Element, Movement, Op, Reduction, Type, Value, Values};
 
 /// Which way a scan runs along its axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,40 +31,59 @@ impl KernelBuilder {
     /// The first position along `axis` that holds a NaN, or else the `Min` or `Max`. With no data it is `i32::MAX`.
     pub fn position_of(&mut self, extreme: Reduction, x: Value, axis: usize) -> Value {
         let Type { element, shape } = self.type_of(x);
-        let x = self.cast(x, element.accumulator());
+        let (x, positions) = (self.cast(x, element.accumulator()), self.positions(shape, axis));
+        self.extreme_with_position(extreme, [x, positions], axis)[1]
+    }
+
+    /// The `Min` or `Max` of `x` along `axis`, and the least of the integer `positions` at which it lies.
+    pub fn extreme_with_position(&mut self, extreme: Reduction, [x, positions]: [Value; 2], axis: usize) -> [Value; 2] {
         let best = self.reduce(extreme, x, axis);
-        let best = self.spread(best, axis, shape);
+        let spread = self.spread(best, axis, self.type_of(x).shape);
+        let candidates = self.positions_at(spread, [x, positions]);
+        [best, self.reduce(Reduction::Min, candidates, axis)]
+    }
+
+    /// `positions` where `x` is the extreme `best` or a NaN, and the largest integer elsewhere.
+    pub fn positions_at(&mut self, best: Value, [x, positions]: [Value; 2]) -> Value {
         let mut is_best = self.compare(Comparison::Eq, x, best);
-        if element.is_float() {
+        if self.type_of(x).element.is_float() {
             let is_nan = self.compare(Comparison::Ne, x, x);
             is_best = self.binary(BinaryOp::Or, is_best, is_nan);
         }
-        let (positions, nowhere) = (self.positions(shape, axis), self.int(i32::MAX));
-        let candidates = self.select(is_best, positions, nowhere);
-        self.reduce(Reduction::Min, candidates, axis)
+        let nowhere = self.identity(Reduction::Min, self.type_of(positions).element);
+        self.select(is_best, positions, nowhere)
+    }
+
+    /// The scalar that `reduction` combines with any other to that other.
+    pub fn identity(&mut self, reduction: Reduction, element: Element) -> Value {
+        self.constant(Type::scalar(element), element.encode(reduction.identity()))
+    }
+
+    /// One step of `reduction`, at each position of two tiles of numbers.
+    pub fn reduce_pair(&mut self, reduction: Reduction, earlier: Value, later: Value) -> Value {
+        let op = match reduction {
+            Reduction::Sum => BinaryOp::ADD,
+            Reduction::Product => BinaryOp::MUL,
+            Reduction::Min => BinaryOp::Min,
+            Reduction::Max => BinaryOp::Max,
+        };
+        let mut result = self.binary(op, earlier, later);
+        if self.type_of(result).element.is_float() && matches!(op, BinaryOp::Min | BinaryOp::Max) {
+            for side in [later, earlier] {
+                let is_nan = self.compare(Comparison::Ne, side, side);
+                result = self.select(is_nan, side, result);
+            }
+        }
+        result
     }
 
     /// The running `reduction` along `axis`. Narrow types are combined in their accumulator and cast back once.
     pub fn scan(&mut self, reduction: Reduction, x: Value, axis: usize, direction: Direction) -> Value {
-        let (op, identity) = match reduction {
-            Reduction::Sum => (BinaryOp::ADD, -0.0),
-            Reduction::Product => (BinaryOp::MUL, 1.0),
-            Reduction::Min => (BinaryOp::Min, f32::INFINITY),
-            Reduction::Max => (BinaryOp::Max, f32::NEG_INFINITY),
-        };
         let combine = |this: &mut Self, earlier: &[Value], later: &[Value]| {
-            let mut result = this.binary(op, earlier[0], later[0]);
-            if this.type_of(result).element.is_float() && matches!(op, BinaryOp::Min | BinaryOp::Max) {
-                for side in [later[0], earlier[0]] {
-                    let is_nan = this.compare(Comparison::Ne, side, side);
-                    result = this.select(is_nan, side, result);
-                }
-            }
-            Values::from_elem(result, 1)
+            Values::from_elem(this.reduce_pair(reduction, earlier[0], later[0]), 1)
         };
-        let (element, accumulator) = (self.type_of(x).element, self.type_of(x).element.accumulator());
-        let (wide, identity) =
-            (self.cast(x, accumulator), self.constant(Type::scalar(accumulator), accumulator.encode(identity)));
+        let element = self.type_of(x).element;
+        let (wide, identity) = (self.cast(x, element.accumulator()), self.identity(reduction, element.accumulator()));
         let scanned = self.running(&[wide], &[identity], axis, direction, &combine)[0];
         self.cast(scanned, element)
     }

@@ -8,9 +8,15 @@ use super::{M, N};
 pub type Sums = Tile_2<f32, M, N>;
 
 /// Work that is fused into a product. The type is a kernel parameter, which holds whatever the work reads.
-pub trait Epilogue: Parameter + 'static {
+pub trait Epilogue: Parameter + Sized + 'static {
     /// Turns a tile of finished sums into results. The output's element is cast from them.
     fn apply(self, sums: Sums, place: Place) -> Sums;
+
+    /// What a product calls. Work that needs the output's old tile overrides this, and loads it with `old`.
+    fn update(self, sums: Sums, place: Place, old: &dyn Fn() -> Sums) -> Sums {
+        _ = old;
+        self.apply(sums, place)
+    }
 }
 
 impl Epilogue for () {
@@ -24,7 +30,6 @@ impl Epilogue for () {
 pub struct Place {
     /// Which matrix of a batch it is in, or which group.
     pub batch: Val<i32>,
-    /// Which tile it is, down and across. In a group, they count from its first row.
     pub(super) index: (Val<i32>, Val<i32>),
     /// The first row of its group, and the end.
     pub(super) group: Option<(Val<i32>, Val<i32>)>,
@@ -33,6 +38,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// Which tile it is, down and across. In a group, they count from its first row.
+    pub fn tile_index(self) -> (Val<i32>, Val<i32>) {
+        self.index
+    }
+
     /// The number of each of its rows.
     pub fn rows(self) -> Tile_1<i32, M> {
         iota(shape![M]) + self.index.0 * resolved(M) + self.group.map_or(val(0), |(start, _)| start)

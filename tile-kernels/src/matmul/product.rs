@@ -40,7 +40,7 @@ fn matmul_tiles<C: Float, F: Factors, T: Epilogue>(
     let (layer, i, j) = c.tile_index();
     let (batch, share) = (splits.map_or(layer, |splits| layer / splits), splits.map(|splits| (layer % splits, splits)));
     let place = Place { batch, index: (i, j), group: None, size: factors.size() };
-    finish(c.at_mut(0), epilogue.apply(factors.sums(place, Share(share)), place), accumulate);
+    finish(c.at_mut(0), factors.sums(place, Share(share)), (epilogue, place), accumulate);
 }
 
 /// The partial sums of groups, as `[row, split, column]`.
@@ -59,11 +59,18 @@ fn grouped_matmul_tiles<C: Float, F: Factors, T: Epilogue>(
     Known(accumulate): Known<bool>,
 ) {
     let place = Place { batch: c.index(), index: c.tile_index(), group: Some(c.bounds()), size: factors.size() };
-    finish(c, epilogue.apply(factors.sums(place, Share(None)), place), accumulate);
+    finish(c, factors.sums(place, Share(None)), (epilogue, place), accumulate);
 }
 
-fn finish<C: Float>(c: &mut Tensor_2<C, M, N>, results: Sums, accumulate: bool) {
-    c.store(if accumulate { results + c.load().cast::<f32>() } else { results }.cast::<C>());
+fn finish<C: Float>(
+    c: &mut Tensor_2<C, M, N>,
+    sums: Sums,
+    (epilogue, place): (impl Epilogue, Place),
+    accumulate: bool,
+) {
+    let old = || c.load().cast::<f32>();
+    let results = epilogue.update(sums, place, &old);
+    c.store(if accumulate { results + old() } else { results }.cast::<C>());
 }
 
 /// Partial sums, as `[batch, split, row, column]`. They are added in order, so the result repeats.

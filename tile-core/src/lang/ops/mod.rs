@@ -15,6 +15,7 @@ mod random;
 mod sources;
 mod table;
 
+pub use arithmetic::Truth;
 pub use arithmetic::functions::*;
 pub use arithmetic::traits::*;
 pub use combiners::{Scalars, Zipped, reduce, scan};

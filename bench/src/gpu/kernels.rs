@@ -4,6 +4,24 @@ use std::f32::consts::FRAC_2_PI;
 
 use tile_dsl::prelude::*;
 
+/// The tile at `(i, j)` of `a * b`.
+#[device]
+fn product<E: Factor<Accumulator = f32>, const M: i32, const N: i32, const K: i32>(
+    a: &Tensor_2<E, -1, -1>,
+    b: &Tensor_2<E, -1, -1>,
+    (i, j): (Val<i32>, Val<i32>),
+    is_fast: bool,
+) -> Tile_2<f32, M, N> {
+    assert_eq!(a.extent(1), b.extent(0));
+    let (a, b) = (a.tiles(shape![M, K]), b.tiles(shape![K, N]));
+    let mut acc = full(shape![M, N], 0.0f32);
+    for k in 0..a.count(1) {
+        let (a, b) = (a.load((i, k)), b.load((k, j)));
+        acc = if is_fast { fast::mma(a, b, acc) } else { mma(a, b, acc) };
+    }
+    acc
+}
+
 /// `c = a * b`. With `FAST`, the sums may stay in the tensor cores' narrow accumulator.
 #[kernel]
 pub fn fp8_matmul<const M: i32, const N: i32, const K: i32, const FAST: bool>(
@@ -11,14 +29,7 @@ pub fn fp8_matmul<const M: i32, const N: i32, const K: i32, const FAST: bool>(
     a: &Tensor_2<e4m3, -1, -1>,
     b: &Tensor_2<e4m3, -1, -1>,
 ) {
-    assert_eq!(a.extent(1), b.extent(0));
-    let (i, j) = c.tile_index();
-    let (a, b) = (a.tiles(shape![M, K]), b.tiles(shape![K, N]));
-    let mut acc = full(shape![M, N], 0.0f32);
-    for k in 0..a.count(1) {
-        let (a, b) = (a.load((i, k)), b.load((k, j)));
-        acc = if FAST { fast::mma(a, b, acc) } else { mma(a, b, acc) };
-    }
+    let acc = product::<_, M, N, K>(a, b, c.tile_index(), FAST);
     c.store(acc.cast());
 }
 
@@ -30,13 +41,8 @@ pub fn linear<const M: i32, const N: i32, const K: i32, const GELU: bool>(
     weight: &Tensor_2<bf16, -1, -1>,
     bias: &Tensor_1<bf16, -1>,
 ) {
-    assert_eq!(x.extent(1), weight.extent(0));
     let (i, j) = y.tile_index();
-    let (x, weight) = (x.tiles(shape![M, K]), weight.tiles(shape![K, N]));
-    let mut acc = full(shape![M, N], 0.0f32);
-    for k in 0..x.count(1) {
-        acc = mma(x.load((i, k)), weight.load((k, j)), acc);
-    }
+    let mut acc = product::<_, M, N, K>(x, weight, (i, j), false);
     acc += bias.tiles(shape![N]).load(j).cast::<f32>().spread(Axis::<0>);
     if GELU {
         let (root, half) = (FRAC_2_PI.sqrt(), acc * 0.5);

@@ -82,7 +82,11 @@ fn a_decoding_step_wastes_no_memory_traffic() {
     for activations in [Activations::Bf16, Activations::F32] {
         let mut model = load(&device, &config, activations, 8);
         model.start(&[1]).unwrap();
-        let profile = device.profile(|| Ok(model.step().unwrap())).unwrap();
+        let step = || {
+            model.step().unwrap();
+            Ok(())
+        };
+        let profile = device.profile(step).unwrap();
         let products = Vec::from_iter(profile.launches.iter().filter(|launch| launch.kernel.contains("project")));
         let is_frugal = |it: &&Counters| it.total.load_efficiency() >= Some(0.95) && it.total.bank_conflicts == 0;
         assert!(products.len() == 5 && products.iter().all(is_frugal), "{profile}");

@@ -2,6 +2,7 @@
 //!
 //! The device suite and the benchmarks both use this crate, so what is timed is what is tested.
 
+pub mod expressions;
 pub mod kernels;
 pub mod numbers;
 pub mod reference;

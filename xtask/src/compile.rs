@@ -16,6 +16,9 @@ use crate::process;
 /// Two kernels, of which the second has ten times the ops.
 pub const CHAINS: [&str; 2] = ["short-chain", "long-chain"];
 
+/// Two expressions, likewise.
+pub const EXPRESSIONS: [&str; 2] = ["short-expression", "long-expression"];
+
 const SAMPLES: usize = 5;
 
 /// One trace and compile.
@@ -44,7 +47,17 @@ fn chain<const STEPS: i32>(y: &mut Tensor_1<f32, 512>, x: &Tensor_1<f32, -1>) {
     y.store(value);
 }
 
-/// Compiles the row with this stem, or one of the [`CHAINS`].
+/// No two stretches of its steps are alike, so each of its kernels is new.
+fn chained<'a>(x: &'a Array<f32, 1>, steps: u32) -> Expr<'a, f32, 1> {
+    (0..steps).fold(x.expr(), |value, step| match (step * step).wrapping_mul(0x9e37_79b1) >> 30 {
+        0 => value * x,
+        1 => value + step as f32,
+        2 => value.maximum(x),
+        _ => x - value,
+    })
+}
+
+/// Compiles the row with this stem, or one of the [`CHAINS`] or [`EXPRESSIONS`].
 pub fn in_this_process(kernel: &str) -> Result<Sample> {
     let row = ROWS.iter().find(|row| row.stem() == kernel);
     let device = Device::open(&format!("sim:{}", row.map_or("sm_80", |row| row.target)))?;
@@ -54,6 +67,9 @@ pub fn in_this_process(kernel: &str) -> Result<Sample> {
         measure(|| chain::<1_000>(y.partition::<512>(), &x).ptx())
     } else if kernel == CHAINS[1] {
         measure(|| chain::<10_000>(y.partition::<512>(), &x).ptx())
+    } else if let Some(position) = EXPRESSIONS.iter().position(|&name| name == kernel) {
+        // Recording compiles each kernel, and runs none.
+        measure(|| device.record(|| y.assign(chained(&x, [3_000, 30_000][position]))).map(|graph| format!("{graph:?}")))
     } else {
         let row = row.with_context(|| format!("no kernel is called {kernel}"))?;
         let mut case = row.case(&device, row.compiled)?;

@@ -140,7 +140,7 @@ impl Buffer {
     /// New memory that the caller writes before anything reads it. A graph that is being recorded leaves it unfilled.
     ///
     /// # Safety
-    /// No byte may be read before it is written.
+    /// No byte may be read before it is written, unless any bits would do.
     #[doc(hidden)]
     pub unsafe fn unfilled(device: &Device, bytes: usize) -> Result<Buffer, Error> {
         Buffer::uninitialised(device, device.target(|target| Ok(target.lane()))?, bytes)

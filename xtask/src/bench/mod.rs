@@ -2,6 +2,7 @@
 
 mod alone;
 mod decoding;
+mod expressions;
 mod gpu;
 pub mod launch;
 mod page;
@@ -56,6 +57,8 @@ enum Group {
     Compile,
     /// The CPU device, beside Triton's interpreter.
     Cpu,
+    /// Array expressions on the CPU device beside NumPy, and their use of memory in the simulator.
+    Expressions,
     /// A language model on the CPU device and the simulators, beside Transformers.
     Decoding,
     /// Bank conflicts and use of sectors, in the simulator.
@@ -141,6 +144,10 @@ fn measure(group: Group, options: &Options) -> Result<Figures> {
         Group::Decoding => {
             let (lines, versions) = decoding::measure(options.python.as_deref())?;
             return Ok(Figures { machine: format!("{}; {versions}", host()?), lines });
+        }
+        Group::Expressions => {
+            let (lines, version) = expressions::measure(peers()?.python())?;
+            return Ok(Figures { machine: format!("{}; {version}", host()?), lines });
         }
         Group::Gpu => return gpu::measure(options.gpu_results.as_deref()),
         Group::Memory => alone::memory()?,

@@ -75,6 +75,11 @@ impl Peers {
         Ok(Peers { folder: folder.into(), python, samples })
     }
 
+    /// It has NumPy too.
+    pub fn python(&self) -> &Path {
+        &self.python
+    }
+
     fn script(&self) -> Command {
         let mut command = Command::new(&self.python);
         command.arg("-B").arg(root().join("bench/peers/host.py")).env("PYTHONPATH", &self.folder);

@@ -110,6 +110,19 @@ pub fn at_limit(lines: Vec<Line>) -> Vec<Line> {
     others
 }
 
+/// Keeps the cases that miss their goal, and the worst of the others.
+pub fn misses_and_worst(mut lines: Vec<Line>) -> Vec<Line> {
+    worst_first(&mut lines);
+    let misses = lines.iter().take_while(|line| line.margin().is_some_and(|margin| margin < 1.0)).count();
+    let others = lines.len() - misses;
+    lines.truncate(misses + 1);
+    if let Some(worst) = lines.get_mut(misses) {
+        let is_zero = worst.margin() == Some(f64::INFINITY);
+        worst.case = if is_zero { format!("{others} cases") } else { format!("worst of {others}: {}", worst.case) };
+    }
+    lines
+}
+
 /// Puts first the lines that fall furthest short of their goals, and last those that were not measured.
 pub fn worst_first(lines: &mut [Line]) {
     let key = |line: &Line| line.margin().unwrap_or(f64::NAN.abs());

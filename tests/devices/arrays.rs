@@ -289,3 +289,13 @@ fn values_print_as_nested_lists() {
         Ok(())
     });
 }
+
+#[test]
+fn a_view_of_many_short_runs_reads_in_row_major_order() {
+    on_each_device(|device| {
+        let x = device.upload([1500, 100], &Vec::from_iter(0..150_000))?;
+        let expected = (0..1500).rev().flat_map(|row| [100 * row + 7, 100 * row + 8]);
+        assert_eq!(x.slice((.., 7..9)).reverse(0).to_vec()?, Vec::from_iter(expected));
+        Ok(())
+    });
+}

@@ -188,3 +188,43 @@ fn neighbouring_lanes_move_neighbouring_elements_of_misaligned_rows() {
         assert!(used > 0.65, "{from:?} uses {used}");
     }
 }
+
+#[test]
+fn stepped_and_reversed_views_use_as_much_of_each_sector_as_they_can() {
+    for (from, least) in [(Storage::Stepped([1, 2]), 0.5), (Storage::ColumnsReversed, 1.0)] {
+        assert_eq!(sectors_used_by_a_copy([8, 1024], [from, Storage::Padded], |x| x as f32), least, "{from:?}");
+    }
+}
+
+#[kernel]
+fn centre(y: &mut Tensor_2<f32, 4, 256>, x: &Tensor_2<f32, -1, -1>, shift: &Tensor_2<f32, -1, -1>) {
+    let shifted = load_tile_like(x, y) + load_tile_like(shift, y);
+    y.store(shifted - reduce_min(shifted, Axis::<1>).spread(Axis::<1>) + load_tile_like(shift, y));
+}
+
+#[test]
+fn a_broadcast_column_and_a_reduction_of_several_rows_need_no_shared_memory() -> Result<(), Error> {
+    let (device, shape) = (Device::open("sim:sm_80")?, [7, 200]);
+    let x = device.upload(shape, &matrix(shape, |row, column| (row * column + 5) as f32))?;
+    let (shift, mut y) = (device.upload([7, 1], &matrix([7, 1], |row, _| row as f32))?, device.zeros(shape)?);
+    let profile = device.profile(|| centre(y.partition(), &x, shift.broadcast(shape)?).launch())?;
+    assert_eq!(y.to_vec()?, matrix(shape, |row, column| (row * column + row) as f32));
+    assert_eq!(profile.launches[0].total.shared_passes, 0);
+    Ok(())
+}
+
+#[kernel]
+fn squares(y: &mut Tensor_1<f32, 65536>) {
+    y.store((0..250).fold(y.load(), |x, _| x * x));
+}
+
+#[test]
+fn code_that_is_too_long_is_an_error_that_names_the_limit() -> Result<(), Error> {
+    let mut y = Device::open("sim:sm_80")?.zeros([65536])?;
+    let error = squares(y.partition()).warps(1).launch().unwrap_err().to_string();
+    assert!(
+        error.contains("`squares` passes the limit of 500000 values") && error.contains("smaller tiles"),
+        "{error}"
+    );
+    Ok(())
+}

@@ -53,7 +53,7 @@ pub(crate) fn serves(compiled: &Compiled, arguments: &Arguments<'_>) -> bool {
     compiled.accepts(arguments) || {
         let mut guards = compiled.guards.clone();
         guards.narrow_to(arguments);
-        guards.objection(arguments).is_none()
+        guards.hold(arguments)
     }
 }
 

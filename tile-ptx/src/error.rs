@@ -71,6 +71,17 @@ pub enum CompileError {
         /// The registers that a thread may have.
         limit: u32,
     },
+    /// The kernel's code would be longer than any driver could compile in minutes.
+    #[error(
+        "the code of `{kernel}` passes the limit of {limit} values in each thread; a loop over host values is unrolled, \
+         so give it a traced bound, as in `0..val(N)`, or use smaller tiles"
+    )]
+    Length {
+        /// The kernel's name.
+        kernel: String,
+        /// The values that a thread's code may compute.
+        limit: usize,
+    },
     /// The kernel's arguments take more room than a launch has.
     #[error("`{kernel}` needs {needed} bytes of launch parameters but the limit is {limit}; pass fewer tensors")]
     Parameters {

@@ -57,7 +57,7 @@ pub fn compile(
     let body = simplify::simplify(kernel, &kernel.body.map_ops(|op| Step::Tile(op.clone())), &mut oracle);
     verify::verify_body(kernel, &body);
     let plan = schedule::schedule(kernel, &body, &mut oracle, target, options)?;
-    let emit::Emitted { listing, parameters } = emit::emit(kernel, &plan, &oracle, target.architecture);
+    let emit::Emitted { listing, parameters } = emit::emit(kernel, &plan, &oracle, target.architecture)?;
 
     let tensor_maps: Vec<TensorMapPlan> = plan.maps().cloned().collect();
     let maps_bytes = TENSOR_MAP_BYTES * tensor_maps.len();

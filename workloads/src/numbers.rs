@@ -27,6 +27,7 @@ macro_rules! numbers {
 }
 
 numbers! {
+    u8: |x| x as u8;
     i32: |x| x as i32;
     f32: |x| x as f32;
     f64: |x| x;

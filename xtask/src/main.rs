@@ -41,6 +41,9 @@ enum Task {
     /// Launch one kernel many times in this process, and print its number of tensors.
     #[command(hide = true)]
     Launch { kernel: String },
+    /// Run one case of the group `shapes` in this process, and print its counts as JSON.
+    #[command(hide = true)]
+    Shapes { case: String },
 }
 
 fn main() -> ExitCode {
@@ -59,6 +62,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::RunBundle(options) => return bundle::run(&options),
         Task::Compile { kernel } => println!("{}", serde_json::to_string(&compile::in_this_process(&kernel)?)?),
         Task::Launch { kernel } => println!("{}", bench::launch::in_this_process(&kernel)?),
+        Task::Shapes { case } => println!("{}", serde_json::to_string(&bench::shapes::in_this_process(&case)?)?),
     }
     Ok(ExitCode::SUCCESS)
 }

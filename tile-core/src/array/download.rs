@@ -2,18 +2,36 @@
 
 use super::layout::Layout;
 use crate::device::Buffer;
-use crate::{Element, Error};
+use crate::{ArrayView, Element, Error};
 
 /// A gap this short is copied along with its neighbours, which is cheaper than starting another copy.
 const SHORT_GAP_BYTES: usize = 256;
+
+/// A view of more runs than this is packed on its device first, unless each run pays for a copy of its own.
+const FEW_RUNS: usize = 1024;
+const LONG_RUN_BYTES: usize = 256 << 10;
+const LONG_HOST_RUN_BYTES: usize = 64;
+
+/// So is a view of this many elements that the host would have to put in order, unless it repeats them.
+const MANY_ELEMENTS: usize = 1 << 20;
 
 pub(super) fn to_vec<E: Element, const R: usize>(buffer: &Buffer, layout: Layout<R>) -> Result<Vec<E>, Error> {
     if layout.len() == 0 {
         return buffer.device().synchronize().map(|()| Vec::new());
     }
     // After a split, a gap may be another thread's to write, and in the host's memory reading it would be a data race.
-    let short_gap = if buffer.device().is_host() { 0 } else { SHORT_GAP_BYTES / size_of::<E>() };
-    let Plan { starts, run, staged } = Plan::new(layout, short_gap);
+    let device = buffer.device();
+    let (short_gap, long_run) =
+        if device.is_host() { (0, LONG_HOST_RUN_BYTES) } else { (SHORT_GAP_BYTES, LONG_RUN_BYTES) };
+    let Plan { starts, run, staged } = Plan::new(layout, short_gap / size_of::<E>());
+    let is_sparse = starts.len() > FEW_RUNS && run * size_of::<E>() < long_run;
+    let is_shuffled = !staged.is_contiguous() && (MANY_ELEMENTS..=starts.len() * run).contains(&layout.len());
+    if (is_sparse || is_shuffled) && !device.is_recording() {
+        match ArrayView::<E, R>::new(buffer, layout).to_device(device) {
+            Err(Error::OutOfMemory { .. }) => {}
+            packed => return packed?.to_vec(),
+        }
+    }
     let mut offsets = with_room(starts.len())?;
     starts.for_each_offset(|start| offsets.push(start as usize * size_of::<E>()));
     let runs = E::read_bytes(offsets.len() * run, |bytes| buffer.read(&offsets, bytes))?;

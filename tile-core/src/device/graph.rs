@@ -109,14 +109,15 @@ impl Recording {
     fn finish(self) -> Result<Graph, Error> {
         let (device, mut work) = (self.device, self.work.into_inner());
         // Each replay must find an upload as it was made, even if the last one changed it.
+        let recorded = work.nodes.len();
         for upload in self.uploads.into_inner().iter().filter(|upload| upload.bytes() > 0) {
             if work.buffers.get(&upload.id()).is_some_and(|&(_, access)| access != Access::Read) {
                 let original = upload.duplicate()?;
                 let node = Node::Copy { to: upload.address(), from: original.address(), bytes: upload.bytes() };
                 work.add(node, &[Use::of(&original, false)]);
-                work.nodes.rotate_right(1);
             }
         }
+        work.nodes.rotate_left(recorded);
         let mut names = Vec::new();
         for node in &work.nodes {
             if let Node::Launch { kernel, .. } = node {

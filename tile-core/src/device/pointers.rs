@@ -8,8 +8,8 @@ use super::{Buffer, Builtin, Device, Form, LaunchOptions, Memo, PreparedKernel, 
 use crate::Error;
 use crate::array::copy_tile;
 
-/// The elements that one block of a copy moves.
-const COPY_TILE_ELEMENTS: usize = 1024;
+/// The elements that one block of a copy moves: enough for each thread to have a whole vector, even of bytes.
+const COPY_TILE_ELEMENTS: usize = 4096;
 
 /// A launch's tensors, with row-major strides for each that is to be a pointer.
 pub(super) struct Pointers {

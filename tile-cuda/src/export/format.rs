@@ -178,6 +178,8 @@ mirror!(Property of guards::Property {
     Slidable(axis: u8),
     NarrowWith(overhang: [u32; 6]),
     Single(axis: u8),
+    Repeats(axis: u8),
+    Closest(axis: u8),
 });
 
 mirror!(Parameter of ptx::Parameter {

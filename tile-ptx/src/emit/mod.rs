@@ -28,7 +28,10 @@ use crate::facts::Oracle;
 use crate::layout::{Layout, ThreadMap, bits, coordinate, unit};
 use crate::ptx::{Class, Code, IntegerOp, Listing, Opcode, Operand, Special};
 use crate::step::{Plan, Schedule, Step};
-use crate::{Architecture, Parameter};
+use crate::{Architecture, CompileError, Parameter};
+
+/// Tiles multiply a trace's ops, so without a limit one could take all of the host's memory.
+const MAX_VALUES: usize = 500_000;
 
 /// The code of a kernel, and the parameters that it reads.
 pub struct Emitted {
@@ -36,7 +39,12 @@ pub struct Emitted {
     pub parameters: Vec<Parameter>,
 }
 
-pub fn emit(kernel: &Kernel, plan: &Plan, oracle: &Oracle<'_>, architecture: Architecture) -> Emitted {
+pub fn emit(
+    kernel: &Kernel,
+    plan: &Plan,
+    oracle: &Oracle<'_>,
+    architecture: Architecture,
+) -> Result<Emitted, CompileError> {
     let (tiles, parameters, loops, turn, role) = Default::default();
     let (schedule, code) = (&plan.schedule, Code::new());
     let mut emitter =
@@ -54,7 +62,10 @@ pub fn emit(kernel: &Kernel, plan: &Plan, oracle: &Oracle<'_>, architecture: Arc
         None => emitter.each_tile(),
     }
     emitter.code.perform(Opcode::Return, &[], &[]);
-    Emitted { listing: emitter.code.finish(), parameters: emitter.parameters }
+    if emitter.is_too_long() {
+        return Err(CompileError::Length { kernel: kernel.name.clone(), limit: MAX_VALUES });
+    }
+    Ok(Emitted { listing: emitter.code.finish(), parameters: emitter.parameters })
 }
 
 struct Emitter<'a> {
@@ -108,7 +119,14 @@ impl Emitter<'_> {
         self.tiles[value][0]
     }
 
+    fn is_too_long(&self) -> bool {
+        self.code.values() > MAX_VALUES
+    }
+
     fn instruction(&mut self, inst: &Instruction<Step>) {
+        if self.is_too_long() {
+            return;
+        }
         self.code.location = inst.location;
         match &inst.op {
             Step::Tile(Op::For | Op::Loop) => self.repeat(inst),

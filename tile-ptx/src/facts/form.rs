@@ -4,8 +4,11 @@ use tile_ir::{MAX_RANK, TensorArgument, TensorParameter};
 
 use crate::plan::WRAPPING_STRIDE;
 
-/// The widest access that one thread can make.
-pub const MAX_VECTOR_BYTES: u32 = 16;
+/// The widest access that one thread can make. A warm launch compares just so much of an address.
+pub const MAX_VECTOR_BYTES: u32 = TensorArgument::ALIGNMENT as u32;
+
+/// Global memory is fetched in sectors of this size.
+pub const SECTOR_BYTES: u32 = 32;
 
 /// A fact about a tensor argument that is asked only when it matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +23,10 @@ pub enum Property {
     Single(u8),
     /// Every offset would fit 32 bits, even with so many more positions along each axis.
     NarrowWith([u32; MAX_RANK]),
+    /// An axis has several positions, and a stride of 0.
+    Repeats(u8),
+    /// Of the axes whose positions differ, this one has the shortest stride, and that is under a sector.
+    Closest(u8),
 }
 
 impl Property {
@@ -35,6 +42,15 @@ impl Property {
             Property::Slidable(axis) => {
                 let (extent, stride) = (argument.extents[usize::from(axis)], argument.strides[usize::from(axis)]);
                 extent > 1 && stride < WRAPPING_STRIDE as i64 / parameter.element.bytes() as i64
+            }
+            Property::Repeats(axis) => {
+                argument.extents[usize::from(axis)] > 1 && argument.strides[usize::from(axis)] == 0
+            }
+            Property::Closest(axis) => {
+                let steps = axes.zip(0..).filter(|&((&extent, &stride), _)| extent > 1 && stride != 0);
+                let closest = steps.map(|((_, stride), axis)| (stride.unsigned_abs(), axis)).min();
+                closest
+                    .is_some_and(|it| it.1 == axis && it.0 < u64::from(SECTOR_BYTES) / parameter.element.bytes() as u64)
             }
             Property::Single(axis) => argument.extents[usize::from(axis)] == 1,
             Property::NarrowWith(margins) => {
@@ -111,6 +127,8 @@ impl std::fmt::Display for Property {
         f.write_str(match self {
             Property::Contiguous => "contiguous",
             Property::Single(_) => "of extent 1 along an axis",
+            Property::Repeats(_) => "broadcast along an axis",
+            Property::Closest(_) => "stepped or reversed along its closest axis",
             Property::NarrowWith(_) => "within 32-bit offsets",
             Property::Mappable | Property::Slidable(_) => "fit for a tensor map",
         })

@@ -4,7 +4,7 @@
 //! kernel is specialised on just the facts that shaped its code, and serves every launch that agrees in those.
 
 use smallvec::SmallVec;
-use tile_ir::{Arguments, Grid, Kernel, Op, ScalarId, TensorId, TensorParameter};
+use tile_ir::{Arguments, Kernel, Op, ScalarId, TensorId, TensorParameter};
 
 use super::form::{Property, TensorForm};
 
@@ -64,11 +64,6 @@ pub fn sum(terms: &[Term], arguments: &Arguments<'_>) -> i64 {
     terms.iter().map(|term| i64::from(term.weight) * value(term)).sum()
 }
 
-/// The number of leading axes that hold all of a grid's blocks.
-pub fn grid_rank(grid: &Grid) -> usize {
-    grid.0.iter().rposition(|&size| size != 1).unwrap_or(0) + 1
-}
-
 /// Everything that a compiled kernel assumes of its launches.
 #[derive(Clone, Debug)]
 pub struct Guards {
@@ -112,9 +107,10 @@ impl Guards {
         self.ranges.iter().flat_map(|range| &range.0).any(|term| matches!(term.quantity, Quantity::Scalar(_)))
     }
 
-    pub(crate) fn hold(&self, arguments: &Arguments<'_>) -> bool {
+    /// Whether a launch is one that they allow.
+    pub fn hold(&self, arguments: &Arguments<'_>) -> bool {
         let mut forms = self.forms.iter().zip(arguments.tensors);
-        grid_rank(&arguments.grid) == self.grid_rank
+        arguments.grid.rank() == self.grid_rank
             && forms.all(|((parameter, form), argument)| TensorForm::of(parameter, argument) == *form)
             && self.properties.iter().all(|&(tensor, property, answer)| self.has(tensor, property, arguments) == answer)
             && self.ranges.iter().all(|(terms, least, most)| (*least..=*most).contains(&sum(terms, arguments)))
@@ -132,7 +128,7 @@ impl<'a> Oracle<'a> {
         let tensors = kernel.tensors.values().zip(arguments.tensors);
         let forms = tensors.map(|(parameter, argument)| (parameter.clone(), TensorForm::of(parameter, argument)));
         let guards = Guards {
-            grid_rank: grid_rank(&arguments.grid),
+            grid_rank: arguments.grid.rank(),
             forms: forms.collect(),
             properties: Vec::new(),
             ranges: Vec::new(),

@@ -11,7 +11,7 @@ mod objection;
 mod prover;
 mod wording;
 
-pub use form::{MAX_VECTOR_BYTES, Property, TensorForm};
+pub use form::{MAX_VECTOR_BYTES, Property, SECTOR_BYTES, TensorForm};
 pub use guard::{Guards, Oracle, Quantity, Term};
 pub use linear::Linear;
 pub use prover::{Meaning, Proof, Prover};

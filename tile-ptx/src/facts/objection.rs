@@ -2,13 +2,15 @@
 
 use tile_ir::Arguments;
 
-use super::form::TensorForm;
-use super::guard::{Guards, grid_rank, sum};
+use super::form::{Property, TensorForm};
+use super::guard::{Guards, sum};
 
 impl Guards {
     /// Takes on a launch's grid rank and forms wherever they promise all that the code rests on, and more.
     pub fn narrow_to(&mut self, arguments: &Arguments<'_>) {
-        self.grid_rank = self.grid_rank.min(grid_rank(&arguments.grid));
+        self.grid_rank = self.grid_rank.min(arguments.grid.rank());
+        // These answers only choose among codes that are right for any strides.
+        self.properties.retain(|it| !matches!(it, (_, Property::Closest(_), _) | (_, Property::Repeats(_), false)));
         for ((parameter, form), argument) in self.forms.iter_mut().zip(arguments.tensors) {
             let given = TensorForm::of(parameter, argument);
             if form.unit_axis.is_none_or(|axis| given.unit_axis == Some(axis))
@@ -26,7 +28,7 @@ impl Guards {
         if self.hold(arguments) {
             return None;
         }
-        let rank = grid_rank(&arguments.grid);
+        let rank = arguments.grid.rank();
         let grid = (rank != self.grid_rank).then(|| {
             format!("the last axis of the grid with several blocks is {}, not {}", rank - 1, self.grid_rank - 1)
         });

@@ -24,11 +24,13 @@
 //! Neither can express padding, or an extent that is not a power of two.
 
 mod anchors;
+mod crossings;
 mod hopper;
 mod pick;
 mod shared;
 
 pub use anchors::{MmaUnit, WarpSpread};
+pub use crossings::Crossings;
 pub use hopper::WARPGROUP_ROWS;
 pub use shared::{SharedAccess, SharedLayout};
 use tile_ir::Shape;

@@ -1,10 +1,8 @@
 //! Layouts on the two sides of a [`Pick`].
 
-use std::cmp::Reverse;
+use tile_ir::Pick;
 
-use tile_ir::{Pick, Shape};
-
-use super::{LANE_BITS, Layout, MAX_THREAD_BITS, bits, union, unit};
+use super::{LANE_BITS, Layout, MAX_THREAD_BITS, union};
 
 /// The most registers of each thread that a result may fill with what another warp has too.
 const MAX_REPLICATED: usize = 32;
@@ -21,19 +19,6 @@ impl Layout {
             }
         }
         after
-    }
-
-    /// This layout of a tile of `shape`, with its warps on the index bits that `picks` touch least, and of those the
-    /// highest, which trees of pairs reach last. Lanes and vectors stay, so an access is as coalesced as it was.
-    pub fn apart_from(&self, shape: Shape, picks: &[Pick]) -> Layout {
-        let vectors: u32 =
-            (0..shape.rank()).map(|axis| (self.run_in_thread(shape, axis) - 1) * unit(shape, axis)).sum();
-        let mut free: Vec<u32> = bits((self.register_bits() & !vectors) | union(self.warps())).collect();
-        let touches = |bit: u32| picks.iter().filter(|pick| (pick.dropped | pick.flipped) & bit != 0).count();
-        free.sort_by_key(|&bit| (touches(bit), Reverse(bit)));
-        let mut apart = *self;
-        apart.threads[LANE_BITS..].iter_mut().filter(|warp| **warp != 0).zip(free).for_each(|(warp, bit)| *warp = bit);
-        apart
     }
 
     /// The layout of the source in which each thread has what it takes, flips aside.

@@ -51,6 +51,11 @@ impl Code {
         Code { scopes: vec![Scope::default()], registers: Vec::new(), labels: 0, location: Location::default() }
     }
 
+    /// How many values have been computed or set aside so far.
+    pub fn values(&self) -> usize {
+        self.registers.len()
+    }
+
     pub fn label(&mut self) -> u32 {
         self.labels += 1;
         self.labels

@@ -55,7 +55,8 @@ impl Site<'_> {
         const CUT_SHORT: &str = "its tile can be cut short by an edge that is not the tensor's";
         let need = |holds: bool, obstacle| holds.then_some(()).ok_or(obstacle);
         let (shape, tensor, bytes) = (self.tile.shape, self.access.tensor, self.tile.element.bytes() as u32);
-        let (inner, vector) = self.run.ok_or("its tile is not contiguous along any axis")?;
+        let is_unit = |run: &(usize, u32)| facts.prover.oracle.form(tensor).unit_axis == Some(self.access.axes[run.0]);
+        let (inner, vector) = self.run.filter(is_unit).ok_or("its tile is not contiguous along any axis")?;
         let others: Vec<usize> = (0..shape.rank()).filter(|&axis| axis != inner && shape.extent(axis) > 1).collect();
         let &[outer] = &others[..] else { return Err("its tile does not have exactly two axes longer than 1") };
         let [rows, columns] = [outer, inner].map(|axis| shape.extent(axis));

@@ -8,7 +8,7 @@ use tile_ir::{Axes, Instruction, Op, Pick, Shape, Value};
 use super::Block;
 use super::transfer::Site;
 use crate::facts::{Facts, MAX_VECTOR_BYTES};
-use crate::layout::{Layout, MmaUnit, is_vector};
+use crate::layout::{Crossings, Layout, MmaUnit, is_vector};
 use crate::rewrite::{Carried, exit_targets, for_each_region};
 use crate::step::{Body, Step};
 
@@ -23,8 +23,8 @@ pub struct Choice {
     layouts: SecondaryMap<Value, Option<Layout>>,
     /// For a tile that can be made in any layout with no conversion, the length of the chain that makes it; else 0.
     remake_depths: SecondaryMap<Value, u8>,
-    /// The picks from tiles of each shape.
-    picks: FxHashMap<Shape, Vec<Pick>>,
+    /// The picks, reductions and accesses of tiles of each shape.
+    crossings: FxHashMap<Shape, Crossings>,
 }
 
 impl Choice {
@@ -32,9 +32,9 @@ impl Choice {
         self.layouts[value].unwrap_or_default()
     }
 
-    /// An anchor's own layout, with its warps out of the way of this kernel's picks.
+    /// An anchor's own layout, with its warps out of the way of this kernel's picks and reductions.
     pub fn anchored(&self, layout: Layout, shape: Shape) -> Layout {
-        self.picks.get(&shape).map_or(layout, |picks| layout.apart_from(shape, picks))
+        self.crossings.get(&shape).map_or(layout, |crossings| crossings.avoided_in(layout))
     }
 
     /// Gives `value` the layout of `leader`, whichever flood reached it.
@@ -89,7 +89,7 @@ struct Flood<'a> {
 
 pub fn propagate<'a>(block: Block<'a>, body: &'a Body, facts: &mut Facts<'_, '_>) -> Choice {
     let choice =
-        Choice { layouts: SecondaryMap::new(), remake_depths: SecondaryMap::new(), picks: FxHashMap::default() };
+        Choice { layouts: SecondaryMap::new(), remake_depths: SecondaryMap::new(), crossings: FxHashMap::default() };
     let (links, loads, anchors, accesses, products) = Default::default();
     let mut flood = Flood { block, body, choice, links, loads, anchors, accesses, products };
     body.walk(body.root(), &mut |_, inst| flood.survey(inst, facts));
@@ -144,6 +144,9 @@ impl<'a> Flood<'a> {
             let rank = site.run.map_or(u32::MAX - 1, |run| 2 * run.1 + inst.results.len() as u32);
             self.anchors.push((tile, site.best_layout(self.block), rank));
             self.accesses.entry(tile).or_insert(site);
+            if let Some((axis, length)) = site.run {
+                self.choice.crossings.entry(site.tile.shape).or_default().add_vector(site.tile.shape, axis, length);
+            }
             self.loads.extend(inst.results.first().map(|&result| (result, site)));
             return inst.operands.iter().for_each(|&operand| self.follow_access(operand, tile));
         }
@@ -179,11 +182,17 @@ impl<'a> Flood<'a> {
                 self.link(result, acc, Passage::Same);
             }
             (&Step::Tile(Op::Reduce(_, axis)), &[x]) => {
-                self.link(x, result, Passage::Axes(kept_axes(self.body.type_of(x).shape.rank(), axis)));
+                let shape = self.body.type_of(x).shape;
+                self.choice.crossings.entry(shape).or_default().add_reduction(shape, axis.into());
+                self.link(x, result, Passage::Axes(kept_axes(shape.rank(), axis)));
                 self.fall_back(x);
             }
             (&Step::Tile(Op::Pick(pick)), &[x]) => {
-                self.choice.picks.entry(self.body.type_of(x).shape).or_default().push(pick);
+                self.choice
+                    .crossings
+                    .entry(self.body.type_of(x).shape)
+                    .or_default()
+                    .add_pick(self.body.type_of(x).shape, pick);
                 self.link(x, result, Passage::After(pick));
                 if pick.dropped == 0 {
                     self.link(result, x, Passage::Same);

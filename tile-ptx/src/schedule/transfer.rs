@@ -3,14 +3,11 @@
 use tile_ir::{Access, AccessOperands, AtomicOp, Instruction, MAX_RANK, Op, Type};
 
 use super::Block;
-use crate::facts::{Facts, MAX_VECTOR_BYTES, Proof, Property};
+use crate::facts::{Facts, MAX_VECTOR_BYTES, Proof, Property, SECTOR_BYTES};
 use crate::layout::Layout;
 use crate::step::{Body, BodyExt, Step, Transfer};
 
-/// Global memory is fetched in sectors of this size.
-const SECTOR_BYTES: u32 = 32;
-
-/// And the cache holds it in lines of this size.
+/// The cache holds global memory in lines of this size.
 const LINE_BYTES: u32 = 128;
 
 /// A load, a store or an atomic, with what is known of its place in memory.
@@ -19,7 +16,7 @@ pub struct Site<'a> {
     pub access: &'a Access,
     pub operands: AccessOperands<'a>,
     pub tile: Type,
-    /// The tile axis that is contiguous in memory, and the most elements along it that one instruction can move.
+    /// The tile axis that lies closest in memory, and the most elements along it that one instruction can move.
     pub run: Option<(usize, u32)>,
 }
 
@@ -44,6 +41,11 @@ impl<'a> Site<'a> {
                 vector /= 2;
             }
             (axis, vector)
+        });
+        // The elements of a stepped or reversed view move one by one, but neighbours still share sectors.
+        let run = run.or_else(|| {
+            let mut long = (access.picking_rank()..tile.shape.rank()).rev().filter(|&axis| tile.shape.extent(axis) > 1);
+            long.find(|&axis| facts.prover.oracle.has(access.tensor, Property::Closest(access.axes[axis]))).zip(Some(1))
         });
         Some(Site { access, operands, tile, run })
     }

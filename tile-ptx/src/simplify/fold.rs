@@ -82,6 +82,7 @@ impl Simplify<'_, '_, '_> {
                 let answer = [opposite(comparison), comparison].into_iter().position(|it| self.always(it, x, y))?;
                 Some(self.constant(answer as u64, ty))
             }
+            (Op::Load(access), _) => self.fold_repeats(access, operands, ty),
             (Op::Select, &[_, x, y]) if x == y => Some(x),
             (Op::Select, &[mask, x, y]) => self.bits(mask).map(|mask| if mask != 0 { x } else { y }),
             (Op::Cast | Op::Bitcast | Op::Reshape | Op::Broadcast(_), &[x]) if body.type_of(x) == ty => Some(x),

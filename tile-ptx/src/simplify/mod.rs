@@ -3,6 +3,7 @@
 mod fold;
 mod implication;
 mod prune;
+mod repeats;
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntitySet, SecondaryMap};

@@ -11,7 +11,7 @@ use workloads::{ROWS, Row};
 use crate::compile::{self, CHAINS, EXPRESSIONS};
 use crate::process::{cargo, text};
 
-const SECTOR_BYTES: u64 = 32;
+pub const SECTOR_BYTES: u64 = 32;
 
 pub fn memory() -> Result<Vec<Line>> {
     let counts = |row: &Row| {

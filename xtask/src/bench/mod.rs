@@ -1,13 +1,16 @@
 //! `cargo xtask bench`. Each group gives ratios from one run on one machine.
 
 mod alone;
+mod builds;
 mod decoding;
 mod expressions;
 mod gpu;
+mod growth;
 pub mod launch;
 mod page;
 mod peers;
 mod plot;
+pub mod shapes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -63,10 +66,14 @@ enum Group {
     Decoding,
     /// Bank conflicts and use of sectors, in the simulator.
     Memory,
+    /// The same with access widths, spills and compile time, on shapes that nothing was tuned to.
+    Shapes,
     /// The instructions that a warm launch adds to the driver's, counted by valgrind.
     Launch,
-    /// Compile time and memory with ten times the ops.
+    /// Time and memory with ten times the ops, elements or nodes.
     Scaling,
+    /// The time that a user's crate takes to build and to check.
+    Builds,
     /// The crates that a user's build pulls in.
     Crates,
     /// Kernels and launches on a GPU, beside cuBLAS, PyTorch and Triton.
@@ -151,8 +158,10 @@ fn measure(group: Group, options: &Options) -> Result<Figures> {
         }
         Group::Gpu => return gpu::measure(options.gpu_results.as_deref()),
         Group::Memory => alone::memory()?,
+        Group::Shapes => shapes::measure()?,
         Group::Launch => launch::measure()?,
-        Group::Scaling => alone::scaling()?,
+        Group::Scaling => [alone::scaling()?, growth::measure()?].concat(),
+        Group::Builds => builds::measure()?,
         Group::Crates => alone::crates()?,
     };
     Ok(Figures { machine: host()?, lines })

@@ -5,10 +5,13 @@ Each result is a line of JSON added to the job's log. A rehearsal runs on the CP
 
 import json
 import math
+import os
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -105,6 +108,24 @@ class Session:
         )
         self.record(problem, "a device copy", "", trial=False, microseconds=final)
 
+    def first_results(self, problems: list[Problem]) -> None:
+        """The wait for each first result of plain `torch.compile`, which has started up but has cached nothing."""
+        wait = (lambda: None) if self.rehearsal else torch.cuda.synchronize
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["TRITON_CACHE_DIR"] = cache
+            torch.compile(lambda x: x + 1)(torch.ones(8, device=self.device))
+            for problem in (problem for problem in problems if problem.work["first"]):
+                inputs, output = make_inputs(problem, 1, self.device)[0], make_output(problem, self.device)
+                run = torch_peers.allocating(torch.compile(torch_peers.formula(problem.work), fullgraph=True))
+                wait()
+                start = time.perf_counter()
+                result = run(output, inputs)
+                wait()
+                microseconds = None if self.rehearsal else 1e6 * (time.perf_counter() - start)
+                check(problem, result)
+                first = replace(problem, name=problem.work["first"] + problem.name)
+                self.record(first, "torch.compile", "default", trial=False, microseconds=microseconds)
+
 
 def main() -> None:
     job = json.loads(Path(sys.argv[1]).read_text())
@@ -115,6 +136,9 @@ def main() -> None:
     if job["side"] == "triton-build":
         triton_peers.pretend_to_be_an_h100()
         triton_peers.build(problems, "cpu", ignore_errors=False)
+        return
+    if job["side"] == "first":
+        session.first_results(problems)
         return
     if job["side"] == "triton" and not session.rehearsal:
         triton_peers.build(problems, session.device, ignore_errors=True)

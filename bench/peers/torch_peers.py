@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import dense_peers
+import expression_peers
 import row_peers
 import torch
 from job import Candidate
@@ -26,6 +27,8 @@ def formula(work: dict[str, Any]) -> Callable[..., Tensor]:
             return lambda x, gate, up: functional.silu(functional.linear(x, gate)) * functional.linear(x, up)
         case {"kind": "rows", "function": function}:
             return row_peers.FORMULAS[function]
+        case {"kind": "expression", "formula": name}:
+            return expression_peers.FORMULAS[name]
         case {"kind": "add"}:
             return lambda x, y: x + y
         case {"kind": "transpose"}:

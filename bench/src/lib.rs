@@ -4,6 +4,7 @@
 
 pub mod decoding;
 pub mod dense_problems;
+pub mod expression_problems;
 pub mod log;
 pub mod problems;
 pub mod ratios;

@@ -34,6 +34,12 @@ pub struct Record {
 }
 
 impl Record {
+    /// A contender's latest time for a problem.
+    pub fn latest_time(records: &[Record], problem: &str, contender: &str) -> Option<f64> {
+        let own = records.iter().rev().filter(|record| record.problem == problem && record.contender == contender);
+        own.filter_map(|record| record.microseconds).next()
+    }
+
     /// Adds this to the file at `path`.
     pub fn append(&self, path: &Path) -> Result<()> {
         let line = serde_json::to_string(self)? + "\n";

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::dense_problems::DenseWork;
+use crate::expression_problems::ExpressionWork;
 use crate::row_problems::RowWork;
 
 /// What is computed.
@@ -63,6 +64,8 @@ pub enum Work {
     Rows(RowWork),
     /// The library's matmul or attention.
     Dense(DenseWork),
+    /// An array expression.
+    Expression(ExpressionWork),
     /// An `Add` of one tile, of which only the host's time counts.
     Launch,
 }
@@ -172,6 +175,7 @@ impl Problem {
             ),
             Work::Rows(rows) => (rows.family(), &rows.size, rows.arrays()),
             Work::Dense(dense) => (dense.family(), &dense.size, dense.arrays()),
+            Work::Expression(work) => (work.family(), &work.size, work.arrays()),
             Work::Launch => ("launch/add".into(), &[LAUNCH_COUNT], vectors(LAUNCH_COUNT)),
         };
         let size: Vec<String> = size.iter().map(usize::to_string).collect();
@@ -256,5 +260,6 @@ pub fn all(rehearsal: bool) -> Vec<Problem> {
     }
     works.extend(RowWork::all(rehearsal).map(Work::Rows));
     works.extend(DenseWork::all(rehearsal).map(Work::Dense));
+    works.extend(ExpressionWork::all(rehearsal).map(Work::Expression));
     works.into_iter().map(Problem::new).collect()
 }

@@ -9,7 +9,7 @@ const UNFUSED: &str = "our plain matmul";
 
 /// A name, the start of its problems' names, the rivals of which the fastest counts, and the goals for each problem
 /// and for their mean.
-const GOALS: [(&str, &str, &[&str], Goal, Goal); 16] = [
+const GOALS: [(&str, &str, &[&str], Goal, Goal); 18] = [
     ("Matmul", "matmul/", &["cuBLAS", "Triton"], Goal::Faster(0.9), Goal::Faster(1.0)),
     ("Fused matmul", "fused/", &["torch.compile"], Goal::Faster(1.05), Goal::Faster(1.05)),
     ("Fused matmul", "fused/", &[UNFUSED], Goal::AtMost(1.05), Goal::AtMost(1.05)),
@@ -24,6 +24,8 @@ const GOALS: [(&str, &str, &[&str], Goal, Goal); 16] = [
     ("Library attention", "dense/attention/", &["PyTorch"], Goal::Faster(1.0), Goal::Faster(1.0)),
     ("Matrix-vector and decoding", "dense/stream/", &["a device copy"], Goal::Faster(0.92), Goal::Faster(0.92)),
     ("Matrix-vector and decoding", "dense/stream/", &["PyTorch"], Goal::Faster(0.95), Goal::Faster(1.0)),
+    ("Array expressions", "expressions/", &["PyTorch"], Goal::Faster(1.0), Goal::Faster(2.0)),
+    ("Array expressions", "expressions/", &["torch.compile"], Goal::Faster(0.95), Goal::Faster(1.0)),
     ("Warm launch", "launch/", &[BARE_LAUNCH], Goal::AtMost(1.15), Goal::AtMost(1.15)),
     ("Warm launch", "launch/", &["Triton"], Goal::Faster(3.0), Goal::Faster(3.0)),
 ];
@@ -64,6 +66,7 @@ pub fn lines(records: &[Record]) -> Vec<Line> {
         }
         all.extend(lines.into_iter().map(|(line, _)| line));
     }
+    all.extend(crate::expression_problems::first_result_lines(records));
     all.extend(crate::decoding::lines(records));
     all
 }
@@ -109,7 +112,7 @@ mod tests {
     #[test]
     fn without_times_every_goal_is_listed_as_not_measured() {
         let lines = lines(&[Record { microseconds: None, ..record("launch/add/1024", OURS, 0.0) }]);
-        assert_eq!(lines.len(), GOALS.len() + 2 * crate::decoding::SHAPES.len());
+        assert_eq!(lines.len(), GOALS.len() + 1 + 2 * crate::decoding::SHAPES.len());
         assert!(lines.iter().all(|line| line.figures.is_none()));
     }
 }

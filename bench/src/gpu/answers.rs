@@ -76,6 +76,11 @@ pub fn sum(terms: impl Iterator<Item = f64>) -> (f64, f64) {
     (total, f64::sqrt(squares))
 }
 
+/// GELU in its tanh form.
+pub fn gelu(x: f64) -> f64 {
+    0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+}
+
 /// An output element, and how far from it a result may be.
 fn element(problem: &Problem, position: usize) -> (f64, f64) {
     let at = |input: usize, position| random(&problem.inputs[input], input, position);
@@ -100,7 +105,6 @@ fn element(problem: &Problem, position: usize) -> (f64, f64) {
         }
         Work::Linear { size, epilogue } => {
             let (x, spread) = product(1, size[2]);
-            let gelu = |x: f64| 0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh());
             near(match epilogue {
                 Epilogue::Bias => (x + at(2, column), spread),
                 Epilogue::Gelu => (gelu(x + at(2, column)), spread),
@@ -118,6 +122,7 @@ fn element(problem: &Problem, position: usize) -> (f64, f64) {
         Work::Add { .. } | Work::Launch => (((at(0, position) + at(1, position)) as f32).into(), 0.0),
         Work::Rows(work) => crate::rows::element(work, position, &at),
         Work::Dense(work) => near(crate::dense::element(work, position, &at)),
+        Work::Expression(work) => crate::expressions::element(work, position, &at),
         Work::Transpose { .. } => (entry(0, column, row), 0.0),
         Work::Softmax { .. } => {
             let value = reference::softmax(&whole_row(0, row), width)[column];

@@ -5,6 +5,7 @@ mod arrays;
 mod bare;
 mod decoding;
 mod dense;
+mod expressions;
 mod kernels;
 mod ours;
 mod peers;
@@ -52,6 +53,8 @@ const ROWS: &str = "
     sweep/matmul/nt triton/matmul/nt sweep/attention/128 triton/attention sweep/memory triton/launch
     sweep/fused compile/fused/gelu compile/memory sweep/attention/64
     ours/dense torch/dense
+    ours/expressions torch/expressions first/expressions
+    compile/expressions/map compile/expressions/reduce compile/expressions/fused
     ours/rows ours/draws torch/rows torch/draws compile/rows/norm compile/rows/exp compile/rows/model compile/rows/array
     sweep/matmul/nn triton/matmul/nn sweep/matmul/fp8 triton/matmul/fp8
     compile/fused/swiglu compile/fused/bias sweep/matmul/tn sweep/matmul/tt triton/matmul/t";
@@ -73,6 +76,11 @@ fn main() -> Result<()> {
     let log = options.results.join("bench.jsonl");
     if options.report {
         return print_report(&log::read(&log)?, &options.results);
+    }
+    if options.exact.as_deref() == Some("ours/expressions") {
+        // The wait for a first result includes the driver's compiler, which would otherwise remember an earlier run.
+        // SAFETY: no other thread has started.
+        unsafe { std::env::set_var("CUDA_CACHE_DISABLE", "1") };
     }
     let device = Device::auto()?;
     let rehearsal = !bench::is_real_gpu(&device);
@@ -129,6 +137,7 @@ mod tests {
                 "fused" => "compile ours sweep",
                 "memory" => "compile ours sweep torch",
                 "rows" => "compile ours torch",
+                "expressions" => "compile first ours torch",
                 "draws" | "dense" => "ours torch",
                 _ => "ours triton",
             };

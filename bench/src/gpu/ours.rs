@@ -111,6 +111,7 @@ fn compete(contest: Contest<'_>) -> Result<()> {
         Work::Rmsnorm { size, .. } => contest.run(&whole_row(&RMSNORM, size[1]), WARPS),
         Work::Rows(work) => crate::rows::compete(contest, work),
         Work::Dense(work) => crate::dense::compete(contest, work),
+        Work::Expression(work) => crate::expressions::compete(contest, work),
         Work::Launch => {
             bare::time(contest.bench, contest.timer, contest.problem)?;
             contest.run(&ADD, WARPS)

@@ -18,9 +18,11 @@ macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../peers/", $name)))),*] };
 }
 
-const SOURCES: [(&str, &str); 9] = sources!(
+const SOURCES: [(&str, &str); 11] = sources!(
     "dense_peers.py",
     "decoding.py",
+    "expression_peers.py",
+    "formulas.py",
     "gpu.py",
     "interpreter.py",
     "job.py",

@@ -5,6 +5,7 @@ mod bundle;
 mod compile;
 #[cfg(test)]
 mod manual;
+mod numpy;
 mod package;
 mod process;
 
@@ -32,6 +33,8 @@ enum Task {
     },
     /// Build and run the README's program outside the checkout, from a git URL and from the `.crate` files.
     PackageCheck,
+    /// Compare each operation of array expressions with NumPy, on the device that TILE_DEVICE names.
+    Numpy(numpy::Options),
     /// Run the hardware probes, the device suite and the benchmarks on TILE_DEVICE, by default `cuda`.
     #[command(hide = true)]
     RunBundle(bundle::RunOptions),
@@ -59,6 +62,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Bench(options) => bench::run(&options)?,
         Task::GpuBundle { out } => bundle::build(&out)?,
         Task::PackageCheck => package::check()?,
+        Task::Numpy(options) => numpy::run(&options)?,
         Task::RunBundle(options) => return bundle::run(&options),
         Task::Compile { kernel } => println!("{}", serde_json::to_string(&compile::in_this_process(&kernel)?)?),
         Task::Launch { kernel } => println!("{}", bench::launch::in_this_process(&kernel)?),

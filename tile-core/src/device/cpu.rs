@@ -1,6 +1,8 @@
 //! The CPU device: host memory, and the IR's interpreter. Its work is done before each call returns.
 
+use std::collections::VecDeque;
 use std::mem;
+use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
 use tile_ir::Arguments;
@@ -13,6 +15,18 @@ use crate::Error;
 pub(super) struct Cpu {
     /// Each origin's first failed check since the last wait. A GPU cannot report it sooner, so neither does this device.
     failures: Mutex<Vec<(Origin, Error)>>,
+    /// The addresses and sizes of the latest large allocations to be freed. The system would clear new pages, which
+    /// takes as long as most kernels that then fill them.
+    spares: Mutex<VecDeque<(u64, usize)>>,
+}
+
+/// The sizes of the allocations that are kept for reuse. Together they are no larger than the largest may be.
+const SPARE_BYTES: RangeInclusive<usize> = 1 << 20..=512 << 20;
+
+impl Drop for Cpu {
+    fn drop(&mut self) {
+        self.keep_spares_within(0);
+    }
 }
 
 impl Cpu {
@@ -23,8 +37,23 @@ impl Cpu {
         }
     }
 
-    fn no_room(&self, bytes: usize) -> Error {
-        Error::OutOfMemory { device: self.name().to_owned(), bytes }
+    fn zeros(&self, bytes: usize) -> Result<u64, Error> {
+        let after_trimming = || {
+            self.keep_spares_within(0);
+            allocate_on_host(bytes)
+        };
+        let address = allocate_on_host(bytes).or_else(after_trimming);
+        address.ok_or_else(|| Error::OutOfMemory { device: self.name().to_owned(), bytes })
+    }
+
+    fn keep_spares_within(&self, most: usize) {
+        let mut spares = lock(&self.spares);
+        while spares.iter().map(|spare| spare.1).sum::<usize>() > most
+            && let Some((address, bytes)) = spares.pop_front()
+        {
+            // SAFETY: it was freed, and has just left the list.
+            unsafe { free_on_host(address, bytes) };
+        }
     }
 }
 
@@ -39,16 +68,25 @@ unsafe impl Queues for Cpu {
     }
 
     unsafe fn allocate(&self, _: RawStream, bytes: usize) -> Result<u64, Error> {
-        allocate_on_host(bytes).ok_or_else(|| self.no_room(bytes))
+        let spare = {
+            let mut spares = lock(&self.spares);
+            spares.iter().rposition(|spare| spare.1 == bytes).and_then(|position| spares.remove(position))
+        };
+        spare.map_or_else(|| self.zeros(bytes), |(address, _)| Ok(address))
     }
 
     fn allocate_zeroed(&self, bytes: usize) -> Option<Result<u64, Error>> {
-        Some(allocate_on_host(bytes).ok_or_else(|| self.no_room(bytes)))
+        Some(self.zeros(bytes))
     }
 
     unsafe fn free(&self, _: RawStream, address: u64, bytes: usize) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
-        unsafe { free_on_host(address, bytes) };
+        if SPARE_BYTES.contains(&bytes) {
+            lock(&self.spares).push_back((address, bytes));
+            self.keep_spares_within(*SPARE_BYTES.end());
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { free_on_host(address, bytes) };
+        }
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::hash::{Hash, Hasher};
 
-use tile_ir::{KernelBuilder, Value};
+use tile_ir::{KernelBuilder, Location, Value};
 
 use crate::Element;
 use crate::lang::Val;
@@ -14,12 +14,15 @@ use crate::lang::untyped::{tile_of, value_of, with_tracer};
 pub struct Function {
     pub name: &'static str,
     pub result: tile_ir::Element,
+    /// The line that applies it. It is no part of its identity, so a kernel shows those of its first use.
+    pub location: Location,
     key: TypeId,
     trace: &'static (dyn Fn(&[Value]) -> Value + Sync),
 }
 
 macro_rules! arities {
     ($($name:ident($($Operand:ident $position:literal),*);)*) => {$(
+        #[track_caller]
         pub fn $name<$($Operand: Element,)* T: Element, F>(name: &'static str, function: F) -> Function
         where
             F: Fn($(Val<$Operand>),*) -> Val<T> + Sync + 'static,
@@ -29,7 +32,7 @@ macro_rules! arities {
             }
             // A box of no bytes allocates nothing.
             let trace = Box::leak(Box::new(move |values: &[Value]| value_of(function($(tile_of(values[$position])),*))));
-            Function { name, result: T::ELEMENT, key: TypeId::of::<F>(), trace }
+            Function { name, result: T::ELEMENT, location: Location::caller(), key: TypeId::of::<F>(), trace }
         }
     )*};
 }
@@ -43,6 +46,7 @@ impl Function {
 
     /// Applies it to scalars, or to tiles of one shape, in a builder that the tracer has lent.
     pub fn record(&self, kernel: &mut KernelBuilder, operands: &[Value]) -> Value {
+        kernel.set_location(self.location);
         kernel.map(operands, |kernel, scalars| with_tracer(kernel, || (self.trace)(scalars)))
     }
 }

@@ -72,6 +72,7 @@ macro_rules! plain_on_the_left {
 
 macro_rules! binary_operators {
     ($($Bound:ident $plain:tt: $($Trait:ident::$name:ident $sign:literal),*;)*) => {$($(
+        #[track_caller]
         fn $name<E: $Bound>() -> Function {
             Function::binary($sign, <Val<E> as ops::$Trait<Val<E>>>::$name)
         }

@@ -6,7 +6,7 @@ use super::access::Visit;
 use super::slots::{ALIGNMENT, Slots};
 use super::words::{self, Scratch, Word};
 use super::{lanes, tiles};
-use crate::{Arguments, Definition, Exit, ExitKind, Graph, Instruction, Kernel, MAX_RANK, Op, Region, Value};
+use crate::{Arguments, Definition, Exit, ExitKind, Graph, Instruction, Kernel, MAX_RANK, Op, Region, UnaryOp, Value};
 
 /// One thread's state.
 pub(super) struct Machine<'a> {
@@ -21,6 +21,8 @@ pub(super) struct Machine<'a> {
     /// Where the slots start within `buffer`, so that they are aligned.
     base: usize,
     scratch: Scratch,
+    /// The last unlikely mask, if it was false everywhere.
+    idle_mask: Option<Value>,
 }
 
 /// An exit on its way out, with the loops that it has already left taken off its count.
@@ -35,8 +37,11 @@ impl<'a> Machine<'a> {
         arguments: &'a Arguments<'a>,
         failed: &'a AtomicU32,
     ) -> Machine<'a> {
-        let buffer = vec![0; slots.words() + ALIGNMENT];
+        let mut buffer = vec![0; slots.words() + ALIGNMENT];
         let base = (buffer.as_ptr().addr() / size_of::<Word>()).wrapping_neg() % ALIGNMENT;
+        for (&(element, bits, _), place) in &slots.constants {
+            words::fill(element, bits, &mut buffer[base..][place.clone()]);
+        }
         Machine {
             kernel,
             graph: &kernel.body,
@@ -47,6 +52,7 @@ impl<'a> Machine<'a> {
             buffer,
             base,
             scratch: Vec::new(),
+            idle_mask: None,
         }
     }
 
@@ -60,8 +66,9 @@ impl<'a> Machine<'a> {
 
     fn run_region(&mut self, region: Region) -> Leaving<'a> {
         let graph = self.graph;
-        for inst in graph[region].insts.iter().map(|&inst| &graph[inst]) {
+        for (&id, inst) in self.slots.steps[region].iter().map(|id| (id, &graph[*id])) {
             let leaving = match inst.op {
+                _ if self.idle_mask.is_some() && self.slots.shortcuts.mask_of(id) == self.idle_mask => None,
                 Op::If => self.run_branch(inst),
                 Op::For | Op::Loop => self.run_loop(inst),
                 _ => {
@@ -157,7 +164,7 @@ impl<'a> Machine<'a> {
         let type_of = |position: usize| graph.type_of(inst.operands[position]);
         let Some(&result) = inst.results.first() else { return self.run_effect(inst) };
         let (ty, place) = (graph.type_of(result), slots.of(result));
-        if matches!(inst.op, Op::Reshape | Op::Cast) && slots.of(inst.operands[0]) == place {
+        if matches!(inst.op, Op::Reshape | Op::Cast | Op::Bitcast) && slots.of(inst.operands[0]) == place {
             return;
         }
 
@@ -178,11 +185,22 @@ impl<'a> Machine<'a> {
             &Op::BlockIndex(axis) => out[0] = self.block[usize::from(axis)],
             &Op::GridSize(axis) => out[0] = arguments.grid.0[usize::from(axis)],
             Op::Reshape | Op::InlinePtx(_) => out.copy_from_slice(input(0)),
-            op @ (Op::Broadcast(_) | Op::Permute(_) | Op::Pick(_) | Op::Mask(_)) if words::width(ty.element) == 2 => {
-                tiles::rearrange::<u64>(op, inputs(), type_of(0).shape, out, ty.shape);
+            Op::Unary(UnaryOp::Unlikely) => {
+                out.copy_from_slice(input(0));
+                self.idle_mask = (out.iter().fold(0, |any, &holds| any | holds) == 0).then_some(result);
             }
-            op @ (Op::Broadcast(_) | Op::Permute(_) | Op::Pick(_) | Op::Mask(_)) => {
-                tiles::rearrange::<Word>(op, inputs(), type_of(0).shape, out, ty.shape);
+            Op::Broadcast(_) if type_of(0).is_scalar() => words::repeat(input(0), out),
+            &Op::Mask(axis) => {
+                if slots.of(inst.operands[0]) != place {
+                    out.copy_from_slice(input(0));
+                }
+                tiles::mask(ty.shape, axis.into(), input(1)[0], input(2), out);
+            }
+            op @ (Op::Broadcast(_) | Op::Permute(_) | Op::Pick(_)) if words::width(ty.element) == 2 => {
+                tiles::rearrange::<u64>(op, input(0), type_of(0).shape, out, ty.shape);
+            }
+            op @ (Op::Broadcast(_) | Op::Permute(_) | Op::Pick(_)) => {
+                tiles::rearrange::<Word>(op, input(0), type_of(0).shape, out, ty.shape);
             }
             &Op::Reduce(reduction, axis) => {
                 tiles::reduce(reduction, input(0), type_of(0), axis.into(), out, &mut self.scratch);

@@ -78,13 +78,17 @@ fn unary_float(op: UnaryOp, x: &[Word], out: &mut [Word]) {
         UnaryOp::Round(Rounding::Zero) => map1(x, out, f32::trunc),
         UnaryOp::Round(Rounding::Down) => map1(x, out, f32::floor),
         UnaryOp::Round(Rounding::Up) => map1(x, out, f32::ceil),
-        // A function this long is not inlined through `map1`, and would lose its vector instructions.
+        // Functions this long are not inlined through `map1`, and would lose their vector instructions.
         UnaryOp::FastExp2 => {
             for (out, &x) in out.iter_mut().zip(x) {
                 *out = floats::exp2(f32::from_bits(x)).to_bits();
             }
         }
-        UnaryOp::FastLog2 => map1(x, out, |x| libm::log2f(flush(x))),
+        UnaryOp::FastLog2 => {
+            for (out, &x) in out.iter_mut().zip(x) {
+                *out = floats::log2(f32::from_bits(x)).to_bits();
+            }
+        }
         UnaryOp::FastRecip => map1(x, out, |x| flush(1.0 / flush(x))),
         UnaryOp::FastRsqrt => map1(x, out, |x| 1.0 / flush(x).sqrt()),
         UnaryOp::FastTanh => map1(x, out, libm::tanhf),
@@ -179,10 +183,7 @@ fn compare_rare(comparison: Comparison, element: Element, x: &[Word], y: &[Word]
 
 #[inline(always)]
 fn select<T: Pod>([mask, x, y]: [&[Word]; 3], out: &mut [Word]) {
-    let arms = cast_slice::<_, T>(x).iter().zip(cast_slice(y));
-    for ((out, &mask), (&x, &y)) in cast_slice_mut(out).iter_mut().zip(mask).zip(arms) {
-        *out = if mask != 0 { x } else { y };
-    }
+    zip3(mask, cast_slice(x), cast_slice(y), cast_slice_mut(out), |mask, x: T, y: T| if mask != 0 { x } else { y });
 }
 
 /// A narrow float comes out as an `f32` that rounds to the right one, and a narrow integer as an `i32` that wraps to it.
@@ -245,15 +246,32 @@ pub(super) fn map1<T: Pod, R: Pod>(x: &[Word], out: &mut [Word], function: impl 
 
 #[inline(always)]
 pub(super) fn map2<T: Pod, R: Pod>(x: &[Word], y: &[Word], out: &mut [Word], function: impl Fn(T, T) -> R) {
-    for ((out, &x), &y) in cast_slice_mut(out).iter_mut().zip(cast_slice(x)).zip(cast_slice(y)) {
-        *out = function(x, y);
-    }
+    let (x, y) = (cast_slice(x), cast_slice(y));
+    zip3(x, y, y, cast_slice_mut(out), |x, y, _| function(x, y));
 }
 
 #[inline(always)]
-pub(super) fn map3<T: Pod>(inputs: [&[Word]; 3], out: &mut [Word], function: impl Fn(T, T, T) -> T) {
-    let [x, y, z] = inputs.map(cast_slice);
-    for (((out, &x), &y), &z) in cast_slice_mut(out).iter_mut().zip(x).zip(y).zip(z) {
-        *out = function(x, y, z);
+pub(super) fn map3<T: Pod>([x, y, z]: [&[Word]; 3], out: &mut [Word], function: impl Fn(T, T, T) -> T) {
+    zip3(cast_slice(x), cast_slice(y), cast_slice(z), cast_slice_mut(out), function);
+}
+
+/// The elements that an op of several operands takes at a time. An operand may hold just one such run, which repeats.
+pub(super) const RUN: usize = 64;
+
+#[inline(always)]
+fn zip3<X: Copy, Y: Copy, Z: Copy, R>(x: &[X], y: &[Y], z: &[Z], out: &mut [R], function: impl Fn(X, Y, Z) -> R) {
+    if out.len() < RUN {
+        for (((out, &x), &y), &z) in out.iter_mut().zip(x).zip(y).zip(z) {
+            *out = function(x, y, z);
+        }
+        return;
+    }
+    let (x, y, z) = (x.as_chunks::<RUN>().0, y.as_chunks::<RUN>().0, z.as_chunks::<RUN>().0);
+    for (run, out) in out.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
+        // Every length is a power of two.
+        let (x, y, z) = (&x[run & (x.len() - 1)], &y[run & (y.len() - 1)], &z[run & (z.len() - 1)]);
+        for at in 0..RUN {
+            out[at] = function(x[at], y[at], z[at]);
+        }
     }
 }

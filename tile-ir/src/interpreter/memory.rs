@@ -83,17 +83,27 @@ impl Window<'_> {
 
     #[inline(always)]
     unsafe fn read<T: Pod, Held>(&self, tile: &mut [Held], scratch: &mut Scratch, widen: impl Fn(&[T], &mut [Held])) {
-        let (length, step, gathered) = self.row_buffer::<T>(scratch);
-        for (in_tile, in_tensor) in self.rows.starts(self.first) {
+        let ((length, step), (rows, row_step)) = (self.rows.row(), self.rows.plane());
+        // Where it is the columns that lie together in memory, a whole plane is gathered, a column at a time.
+        let rows = if row_step.abs() < step.abs() { rows } else { 1 };
+        let gathered = room::<T>(scratch, if step == 1 { 0 } else { rows * length });
+        for ((in_tile, in_tensor), row) in self.rows.starts(self.first).zip((0..rows).cycle()) {
             let start = self.pointer::<T>(in_tensor);
             let row = if step == 1 {
                 prefetch_beyond(start.cast(), length * size_of::<T>());
                 // SAFETY: the row is contiguous and within the window.
                 unsafe { std::slice::from_raw_parts(start, length) }
             } else {
-                // SAFETY: each of the row's elements is within the window.
-                gathered.iter_mut().zip(0..).for_each(|(out, column)| *out = unsafe { *start.offset(column * step) });
-                &*gathered
+                // SAFETY: each of the plane's elements is within the window.
+                let element = |row: usize, column: usize| unsafe { *start.offset(row as isize * row_step + column as isize * step) };
+                match (row, rows) {
+                    (_, 1) => gathered.iter_mut().enumerate().for_each(|(column, out)| *out = element(0, column)),
+                    (0, _) => (0..length).for_each(|column| {
+                        (0..rows).for_each(|row| gathered[row * length + column] = element(row, column));
+                    }),
+                    _ => {}
+                }
+                &gathered[row * length..][..length]
             };
             widen(row, &mut tile[in_tile..][..length]);
         }
@@ -101,10 +111,12 @@ impl Window<'_> {
 
     #[inline(always)]
     unsafe fn write<T: Pod, Held>(&self, tile: &[Held], scratch: &mut Scratch, narrow: impl Fn(&[Held], &mut [T])) {
-        let (length, step, narrowed) = self.row_buffer::<T>(scratch);
+        let (length, step) = self.rows.row();
+        let narrowed = room::<T>(scratch, length);
         for (in_tile, in_tensor) in self.rows.starts(self.first) {
             let (start, row) = (self.pointer::<T>(in_tensor), &tile[in_tile..][..length]);
             if step == 1 {
+                prefetch_beyond(start.cast(), length * size_of::<T>());
                 // SAFETY: the row is contiguous and within the window, which nothing else uses.
                 narrow(row, unsafe { std::slice::from_raw_parts_mut(start, length) });
             } else {
@@ -115,29 +127,24 @@ impl Window<'_> {
         }
     }
 
-    /// A row's length and step, and room to hold one contiguously.
-    fn row_buffer<'s, T: Pod>(&self, scratch: &'s mut Scratch) -> (usize, isize, &'s mut [T]) {
-        let (length, step) = self.rows.row();
-        (length, step, room(scratch, length))
-    }
-
     pub(super) fn pointer<T>(&self, offset: isize) -> *mut T {
         std::ptr::with_exposed_provenance_mut::<T>(self.address as usize).wrapping_offset(offset)
     }
 }
 
-/// The processor sees no stream in a tile's short rows, so this asks for what a loop will load two steps along them.
+/// Asks for what the next steps along a row will reach, so that it arrives while this tile is worked on. The processor
+/// sees no stream in short rows, and does not run far enough ahead of long ones.
 #[inline(always)]
 fn prefetch_beyond(row: *const i8, bytes: usize) {
     const CACHE_LINE: usize = 64;
     const SHORT_ROW: usize = 512;
-    if bytes <= SHORT_ROW {
-        for _line in (2 * bytes..3 * bytes).step_by(CACHE_LINE).map(|ahead| row.wrapping_add(ahead)) {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
-            unsafe {
-                std::arch::x86_64::_mm_prefetch(_line, std::arch::x86_64::_MM_HINT_T1);
-            }
+    const LONGEST: usize = 8192;
+    let ahead = if bytes <= SHORT_ROW { 2 * bytes..3 * bytes } else { bytes..bytes + bytes.min(LONGEST) };
+    for _line in ahead.step_by(CACHE_LINE).map(|ahead| row.wrapping_add(ahead)) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(_line, std::arch::x86_64::_MM_HINT_T1);
         }
     }
 }

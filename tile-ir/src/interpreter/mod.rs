@@ -8,6 +8,7 @@ mod floats;
 mod integers;
 mod lanes;
 mod memory;
+mod shortcuts;
 mod slots;
 mod tiles;
 mod words;

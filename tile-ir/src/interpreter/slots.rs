@@ -6,6 +6,8 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
+use super::lanes::RUN;
+use super::shortcuts::Shortcuts;
 use super::words;
 use crate::{Element, Graph, Inst, Instruction, Op, Region, Value, Values};
 
@@ -13,16 +15,22 @@ use crate::{Element, Graph, Inst, Instruction, Op, Region, Value, Values};
 pub(super) const ALIGNMENT: usize = 16;
 
 /// Where each value lives. A loop's carried values share with its results. Any other result shares with an operand only
-/// if it has the same words and is their last use, and then its op need not run.
+/// if it has the same words and is their last use, and then its op need not run, or works in place if it is a mask.
 #[derive(Debug, Default)]
 pub(crate) struct Slots {
     places: SecondaryMap<Value, Range<usize>>,
     words: usize,
+    pub(super) shortcuts: Shortcuts,
+    /// The place of each small constant, by its element, its bits and its size. They are filled once, before any block.
+    pub(super) constants: FxHashMap<(Element, u64, usize), Range<usize>>,
+    /// The other instructions of each region.
+    pub(super) steps: SecondaryMap<Region, Vec<Inst>>,
 }
 
 impl Slots {
     pub(crate) fn new(graph: &Graph) -> Slots {
-        let mut allocator = Allocator { graph, slots: Slots::default(), free: FxHashMap::default() };
+        let slots = Slots { shortcuts: Shortcuts::new(graph), ..Slots::default() };
+        let mut allocator = Allocator { graph, slots, free: FxHashMap::default() };
         let mut lifetimes = Lifetimes::default();
         lifetimes.trace(graph, graph.root());
         let mut dying = FxHashMap::<Inst, Values>::default();
@@ -87,7 +95,8 @@ fn same_words(graph: &Graph, inst: Inst) -> Option<Value> {
     let Instruction { op, operands, results, .. } = &graph[inst];
     let element = |values: &[Value]| graph.type_of(values[0]).element;
     let is_same = match op {
-        Op::Reshape => true,
+        Op::Reshape | Op::Mask(_) => true,
+        Op::Bitcast => element(results).bytes() >= size_of::<words::Word>() && element(results) != Element::Tf32,
         Op::Cast => element(results) == Element::F32 && element(operands).accumulator() == Element::F32,
         _ => false,
     };
@@ -107,8 +116,13 @@ impl Allocator<'_> {
         let mut leaving = Values::new();
         for &inst in &graph[region].insts {
             let results = &graph[inst].results;
+            if let Some(bits) = results.first().and_then(|&result| self.small_constant(result)) {
+                self.place_constant(results[0], bits);
+                continue;
+            }
+            self.slots.steps[region].push(inst);
             let dead = dying.get(&inst).map_or(&[][..], |values| values);
-            let inherited = same_words(graph, inst).filter(|operand| dead.contains(operand));
+            let inherited = same_words(graph, inst).filter(|&it| dead.contains(&it) && self.small_constant(it).is_none());
             match inherited {
                 Some(operand) => self.slots.places[results[0]] = self.slots.of(operand),
                 None => results.iter().for_each(|&result| self.place(result)),
@@ -129,19 +143,40 @@ impl Allocator<'_> {
         leaving.into_iter().for_each(|value| self.release(value));
     }
 
-    fn place(&mut self, value: Value) {
+    fn small_constant(&self, value: Value) -> Option<u64> {
+        self.graph.constant(value).filter(|_| self.size(value) <= RUN * words::width(self.graph.type_of(value).element))
+    }
+
+    fn place_constant(&mut self, value: Value, bits: u64) {
+        let key = (self.graph.type_of(value).element, bits, self.size(value));
+        let place = self.slots.constants.get(&key).cloned().unwrap_or_else(|| self.new_place(key.2));
+        self.slots.constants.insert(key, place.clone());
+        self.slots.places[value] = place;
+    }
+
+    fn size(&self, value: Value) -> usize {
         let ty = self.graph.type_of(value);
-        let size = ty.shape.elements() * words::width(ty.element);
-        let start = self.free.get_mut(&size).and_then(Vec::pop).unwrap_or_else(|| {
-            let start = self.slots.words.next_multiple_of(size.min(ALIGNMENT));
-            self.slots.words = start + size;
-            start
-        });
-        self.slots.places[value] = start..start + size;
+        let most = if self.slots.shortcuts.is_repeated(value) { RUN } else { usize::MAX };
+        ty.shape.elements().min(most) * words::width(ty.element)
+    }
+
+    fn place(&mut self, value: Value) {
+        let size = self.size(value);
+        let free = self.free.get_mut(&size).and_then(Vec::pop);
+        self.slots.places[value] = free.map_or_else(|| self.new_place(size), |start| start..start + size);
+    }
+
+    fn new_place(&mut self, size: usize) -> Range<usize> {
+        let start = self.slots.words.next_multiple_of(size.min(ALIGNMENT));
+        self.slots.words = start + size;
+        start..start + size
     }
 
     fn release(&mut self, value: Value) {
         let place = self.slots.of(value);
+        if self.small_constant(value).is_some() {
+            return;
+        }
         self.free.entry(place.len()).or_default().push(place.start);
     }
 }

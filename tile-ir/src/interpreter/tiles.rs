@@ -4,7 +4,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::floats::Real;
 use super::integers::Whole;
-use super::words::{Scratch, Word, room};
+use super::words::{Scratch, Word, repeat, room};
 use crate::{Element, MAX_RANK, Op, Pick, Reduction, Shape, Type};
 
 /// The step along each axis of a tile.
@@ -45,6 +45,11 @@ impl Rows {
         (self.axes[0].0, self.axes[0].2)
     }
 
+    /// How many rows follow each other at even steps, and that step in the other storage.
+    pub(super) fn plane(&self) -> (usize, isize) {
+        (self.axes[1].0, self.axes[1].2)
+    }
+
     /// Where each row starts on the two sides, given where the first does.
     #[inline(always)]
     pub(super) fn starts(&self, first: (usize, isize)) -> impl Iterator<Item = (usize, isize)> {
@@ -63,9 +68,9 @@ impl Rows {
     }
 }
 
-/// Runs a broadcast, a permutation, a pick or a mask, on elements of the size of `T`.
+/// Runs a broadcast, a permutation or a pick, on elements of the size of `T`.
 #[inline(always)]
-pub(super) fn rearrange<T: Pod>(op: &Op, [x, length, fill]: [&[Word]; 3], from: Shape, out: &mut [Word], shape: Shape) {
+pub(super) fn rearrange<T: Pod>(op: &Op, x: &[Word], from: Shape, out: &mut [Word], shape: Shape) {
     let (x, out) = (cast_slice::<_, T>(x), cast_slice_mut(out));
     let (mut strides, source) = ([0; MAX_RANK], row_major_strides(from).map(usize::cast_signed));
     match op {
@@ -74,7 +79,6 @@ pub(super) fn rearrange<T: Pod>(op: &Op, [x, length, fill]: [&[Word]; 3], from: 
             strides.iter_mut().zip(axes).for_each(|(stride, &axis)| *stride = source[usize::from(axis)])
         }
         &Op::Pick(picked) => return pick(x, picked, out),
-        &Op::Mask(axis) => return mask(x, shape, axis.into(), length[0], cast_slice(fill)[0], out),
         _ => unreachable!("{op:?} rearranges nothing"),
     }
     gather(x, strides, out, shape);
@@ -106,12 +110,11 @@ fn pick<T: Copy>(x: &[T], Pick { dropped, flipped }: Pick, out: &mut [T]) {
 }
 
 #[inline(always)]
-fn mask<T: Copy>(x: &[T], shape: Shape, axis: usize, length: Word, fill: T, out: &mut [T]) {
-    let (extent, inner) = (shape.extent(axis) as usize, row_major_strides(shape)[axis]);
+pub(super) fn mask(shape: Shape, axis: usize, length: Word, fill: &[Word], tile: &mut [Word]) {
+    let (extent, inner) = (shape.extent(axis) as usize, row_major_strides(shape)[axis] * fill.len());
     let length = length.cast_signed().max(0) as usize;
-    out.copy_from_slice(x);
     if length < extent {
-        out.chunks_exact_mut(extent * inner).for_each(|slab| slab[length * inner..].fill(fill));
+        tile.chunks_exact_mut(extent * inner).for_each(|slab| repeat(fill, &mut slab[length * inner..]));
     }
 }
 

@@ -31,6 +31,15 @@ pub(super) fn fill(element: Element, bits: u64, out: &mut [Word]) {
     if width(element) == 2 { cast_slice_mut(out).fill(bits) } else { out.fill(from_bits(element, bits)) }
 }
 
+/// Gives every element of `out` the words of one.
+#[inline(always)]
+pub(super) fn repeat(element: &[Word], out: &mut [Word]) {
+    match element {
+        &[word] => out.fill(word),
+        _ => cast_slice_mut(out).fill(cast_slice::<_, u64>(element)[0]),
+    }
+}
+
 /// The bits of the first element of `words`.
 #[inline]
 pub(super) fn first_bits(element: Element, words: &[Word]) -> u64 {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::KernelBuilder;
-use crate::{BinaryOp, Exit, ExitKind, Instruction, Op, Region, Type, UnaryOp, Value, Values};
+use crate::{BinaryOp, Exit, ExitKind, Instruction, Location, Op, Region, Type, UnaryOp, Value, Values};
 
 /// A function from two groups of scalars to a third.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +15,8 @@ struct Replay<'a> {
     values: FxHashMap<Value, Value>,
     /// Each early return of the current function so far: where it is taken unless an earlier one is, and its values.
     returns: Vec<(Value, Values)>,
+    /// The line that stands for all of its own, if any.
+    blamed: Option<Location>,
 }
 
 impl KernelBuilder {
@@ -32,29 +34,30 @@ impl KernelBuilder {
 
     /// The combiner at each position of tiles of one shape.
     pub(super) fn combine(&mut self, Combiner(region): Combiner, earlier: &[Value], later: &[Value]) -> Values {
-        let (results, shape) = (self.replay(region, &[earlier, later].concat()), self.type_of(earlier[0]).shape);
+        let (results, shape) = (self.replay(region, &[earlier, later].concat(), None), self.type_of(earlier[0]).shape);
         results.unwrap_or(earlier.into()).into_iter().map(|result| self.broadcast(result, shape)).collect()
     }
 
     /// A function of scalars, at each position of `operands`, which are scalars or tiles of one shape. It is traced
-    /// and replayed as a combiner is, and gives a scalar if it uses none of the tiles.
+    /// and replayed as a combiner is, at the current line, and gives a scalar if it uses none of the tiles.
     pub fn map(&mut self, operands: &[Value], function: impl FnOnce(&mut Self, &[Value]) -> Value) -> Value {
         let is_tile = |this: &Self, operand: Value| !this.type_of(operand).is_scalar();
         let tiles: Values = operands.iter().copied().filter(|&operand| is_tile(self, operand)).collect();
         let types: Vec<Type> = tiles.iter().map(|&tile| Type::scalar(self.type_of(tile).element)).collect();
-        let mut parameters = self.begin_aside(&types).into_iter();
+        let (location, mut parameters) = (self.body.location, self.begin_aside(&types).into_iter());
         let stand_in =
             |&operand: &Value| is_tile(self, operand).then(|| parameters.next()).flatten().unwrap_or(operand);
         let scalars: Values = operands.iter().map(stand_in).collect();
         let result = function(self, &scalars);
         let (ty, region) = (self.type_of(result), self.end_aside(Exit::yielding(&[result])));
-        self.replay(region, &tiles).map_or_else(|| self.constant(ty, 0), |results| results[0])
+        self.set_location(location);
+        self.replay(region, &tiles, Some(location)).map_or_else(|| self.constant(ty, 0), |results| results[0])
     }
 
-    fn replay(&mut self, region: Region, operands: &[Value]) -> Option<Values> {
+    fn replay(&mut self, region: Region, operands: &[Value], blamed: Option<Location>) -> Option<Values> {
         let values = self.graph()[region].parameters.iter().copied().zip(operands.iter().copied()).collect();
         let (location, always) = (self.body.location, self.bool(true));
-        let results = Replay { builder: self, values, returns: Vec::new() }.region(region, always);
+        let results = Replay { builder: self, values, returns: Vec::new(), blamed }.region(region, always);
         self.set_location(location);
         results
     }
@@ -77,7 +80,7 @@ impl Replay<'_> {
         let data = self.builder.graph()[region].clone();
         for inst in data.insts {
             let inst = self.builder.graph()[inst].clone();
-            self.builder.set_location(inst.location);
+            self.builder.set_location(self.blamed.unwrap_or(inst.location));
             let results = self.instruction(&inst, reach)?;
             self.values.extend(inst.results.into_iter().zip(results));
         }
@@ -108,7 +111,7 @@ impl Replay<'_> {
                 self.values.extend(self.builder.graph()[body].parameters.iter().copied().zip(operands));
                 let outer = std::mem::take(&mut self.returns);
                 if self.region(body, always).is_some() {
-                    self.builder.set_location(inst.location);
+                    self.builder.set_location(self.blamed.unwrap_or(inst.location));
                     return self.refuse();
                 }
                 let mut returns = std::mem::replace(&mut self.returns, outer).into_iter().rev();

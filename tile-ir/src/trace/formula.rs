@@ -126,8 +126,10 @@ impl<'a> Expr<'a> {
     }
 
     /// [`Expr::unless`] for a mask that seldom holds, so that a device may skip the work of `chosen`.
-    pub fn unless_rarely(self, mask: Expr<'a>, chosen: Expr<'a>) -> Expr<'a> {
-        self.unless(mask.unary(UnaryOp::Unlikely), chosen)
+    pub fn unless_rarely(self, mask: Expr<'a>, chosen: impl FnOnce() -> Expr<'a>) -> Expr<'a> {
+        // The interpreter can leave out only what comes after the mask.
+        let mask = mask.unary(UnaryOp::Unlikely);
+        self.unless(mask, chosen())
     }
 
     pub fn cast(self, element: Element) -> Expr<'a> {

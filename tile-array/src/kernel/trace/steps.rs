@@ -13,7 +13,14 @@ impl Tracer<'_> {
         }
         let Step { action, operands, element, axes } = &self.design.steps[id];
         let (element, axes) = (*element, *axes);
-        let tiles: Values = operands.iter().map(|&operand| self.step(operand)).collect();
+        let operand = |&operand: &StepId| {
+            // A load has no line of its own, and so counts for that of its first user.
+            if let Action::Apply(function) = action {
+                self.kernel.set_location(function.location);
+            }
+            self.step(operand)
+        };
+        let tiles: Values = operands.iter().map(operand).collect();
         let aligned = |this: &mut Self| -> Values {
             operands.iter().zip(&tiles).map(|(&it, &tile)| this.align(tile, this.design.steps[it].axes, axes)).collect()
         };

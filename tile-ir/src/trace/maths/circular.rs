@@ -93,7 +93,7 @@ fn window<'a>(x: Expr<'a>, start: Expr<'a>) -> [Expr<'a>; 3] {
 fn periodic<'a>(x: Expr<'a>, function: fn(Angle<'a>) -> Expr<'a>) -> Expr<'a> {
     let magnitude = x.abs();
     let is_large = magnitude.gt(two_to(x.by_precision(20, 40)));
-    function(Angle::small(magnitude)).unless_rarely(is_large, function(Angle::large(magnitude)))
+    function(Angle::small(magnitude)).unless_rarely(is_large, || function(Angle::large(magnitude)))
 }
 
 pub fn sin(x: Expr<'_>) -> Expr<'_> {

@@ -10,8 +10,8 @@ pub fn remainder<'a>(x: Expr<'a>, y: Expr<'a>) -> Expr<'a> {
     // A quotient that rounded up to a whole number leaves a negative rest.
     let rest = (-quotient.trunc()).fma(divisor, dividend);
     let rest = rest.unless(rest.lt(0.0), rest + divisor).unless(dividend.lt(divisor), dividend);
-    let by_digits = distant(dividend.cast(Element::F64), divisor.cast(Element::F64), x.by_precision(9, 12));
-    rest.unless_rarely(quotient.gt(1.0 / x.epsilon()), by_digits.cast(x.element())).times_sign_of(x)
+    let by_digits = || distant(dividend.cast(Element::F64), divisor.cast(Element::F64), x.by_precision(9, 12));
+    rest.unless_rarely(quotient.gt(1.0 / x.epsilon()), || by_digits().cast(x.element())).times_sign_of(x)
 }
 
 /// A positive `f64` as `digits * unit * 2^-52 * scale`, with `i64` digits whose bit 52 is set.

@@ -1,23 +1,27 @@
 """The formulas of workloads/src/expressions.rs, as a user would write them. `xp` is NumPy or PyTorch."""
 
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
+
+# An array of NumPy or a tensor of PyTorch. Only one of the two need be installed.
+Array: TypeAlias = Any
 
 
-def stencil(xp: Any, a: Any, *_: Any) -> Any:
+def stencil(xp: ModuleType, a: Array, b: Array, c: Array) -> Array:
     return a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:] - 4 * a[1:-1, 1:-1]
 
 
-def softmax(xp: Any, a: Any, *_: Any) -> Any:
+def softmax(xp: ModuleType, a: Array, b: Array, c: Array) -> Array:
     e = xp.exp(a - xp.amax(a, 1, keepdims=True))
     return e / e.sum(1, keepdims=True)
 
 
-def variance(xp: Any, a: Any, axis: int) -> Any:
+def variance(xp: ModuleType, a: Array, axis: int) -> Array:
     return xp.var(a, axis, correction=0, keepdims=True)
 
 
-FORMULAS: dict[str, Callable[..., Any]] = {
+FORMULAS: dict[str, Callable[[ModuleType, Array, Array, Array], Array]] = {
     "scale_and_add": lambda xp, a, b, c: 2.5 * a + b,
     "rational": lambda xp, a, b, c: (a * b + c) / (a * a + 1) - b,
     "choice": lambda xp, a, b, c: xp.where(a > b, a - b, 0.5 * b),

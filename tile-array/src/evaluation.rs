@@ -143,18 +143,25 @@ impl<'a> Evaluation<'a> {
     /// Pins how many elements a tile has at most, in each kernel that is no product or scan. It is a power of two.
     #[track_caller]
     pub fn tile_elements(mut self, elements: usize) -> Self {
-        if !elements.is_power_of_two() || elements > MAX_TILE_ELEMENTS as usize {
-            let message = format!("`tile_elements` takes a power of two up to {MAX_TILE_ELEMENTS}, not {elements}");
-            self.refusal.get_or_insert(Error::Expression { message, location: Location::caller() });
-        }
+        self.require_extents("tile_elements", &[elements]);
         self.settings.tile_elements = Some(elements);
         self
     }
 
     /// Pins the rows, columns and depth of the tiles of the library's products.
+    #[track_caller]
     pub fn product_tiles(mut self, tiles: [usize; 3]) -> Self {
+        self.require_extents("product_tiles", &tiles);
         self.settings.product_tiles = Some(tiles);
         self
+    }
+
+    #[track_caller]
+    fn require_extents(&mut self, option: &str, extents: &[usize]) {
+        if let Some(bad) = extents.iter().find(|&&it| !it.is_power_of_two() || it > MAX_TILE_ELEMENTS as usize) {
+            let message = format!("`{option}` takes a power of two up to {MAX_TILE_ELEMENTS}, not {bad}");
+            self.refusal.get_or_insert(Error::Expression { message, location: Location::caller() });
+        }
     }
 
     /// Checks every statement, and queues their kernels. It does not wait for the device.

@@ -35,8 +35,8 @@ pub mod prelude {
     pub use crate::lang::prelude::*;
     pub use crate::launch::{Ahead, Segments, TensorList, TensorListMut, UniqueIds};
     pub use crate::{
-        Array, ArrayView, ArrayViewMut, Bits, Device, Element, Error, Expr, Factor, Float, Form, Graph, Integer,
-        Launch, Number, Packed, Real, e4m3, e5m2, i4x8, shape, tf32, tune, u4x8,
+        Array, ArrayCell, ArrayView, ArrayViewMut, Bits, Device, Element, Error, Expr, Factor, Float, Form, Graph,
+        Integer, Launch, Number, Packed, Real, e4m3, e5m2, i4x8, shape, tf32, tune, u4x8,
     };
 }
 

@@ -45,6 +45,12 @@ fn element_wise_work_views_and_broadcasts_are_one_kernel() {
         assert_plan((a.take(device.arange::<i32>(5) * 3, Axis::<0>).repeat(1, Axis::<0>) + 1.0).explain(), 2, 1);
         assert_plan((a.take(device.arange::<i32>(5) * 3, Axis::<0>) + 1.0).explain(), 1, 0);
         assert_plan((a.diagonal(1).diagonal_matrix(0) + device.identity(23) * a.get([0, 0])).explain(), 1, 0);
+        let padded = a.pad([(1, 1); 2], 0.0);
+        assert_plan(
+            (padded.slice((2.., 1..25)) + padded.slice((..40, 1..25)) + padded.slice((1..41, 2..))).explain(),
+            1,
+            0,
+        );
         // No strides put a transpose in one row, so that is a copy unless the destination can take its shape.
         assert_plan(a.t().expr().reshape([960]).explain(), 1, 0);
         assert_plan((a.t().expr().reshape([960]) + b.reshape([960])?).explain(), 2, 1);
@@ -121,6 +127,11 @@ fn work_after_a_product_is_its_epilogue() {
         assert_plan(layer.matmul(&b).tanh().explain(), 2, 1);
         assert_plan(layer.t().cast::<bf16>().explain(), 1, 0);
         assert_plan((a.matmul(b.row(0)) + 1.0).explain(), 1, 0);
+        assert_plan(a.matmul(b.t()).reshape([9100]).exp().explain(), 1, 0);
+        let batches = a.reshape([5, 2, 7, 40])?.matmul(b.t()) + b.column(2);
+        assert_plan(batches.explain(), 1, 0);
+        let expected = matrix([70, 130], |i, j| product(i, j) + f64::from(wave(j, 2)));
+        assert_close(&batches.eval()?.to_vec()?, &expected, 1e-6);
         assert_plan(layer.powi(2).sum_along(Axis::<1>).sqrt().explain(), 2, 1);
 
         let (wide, other) = (a.cast::<f64>().eval()?, b.cast::<f64>().eval()?);
@@ -198,9 +209,8 @@ fn a_destination_gets_a_temporary_only_if_it_is_read_elsewhere() {
     on_each_device(|device| {
         let mut a = waves(device, [8, 8])?;
         let a = a.cell();
-        let plan = |to: tile_dsl::ArrayCell<'_, f32, 2>, value: Expr<'_, f32, 2>| {
-            Evaluation::sequential().assign(to, value).explain()
-        };
+        let plan =
+            |to: ArrayCell<'_, f32, 2>, value: Expr<'_, f32, 2>| Evaluation::sequential().assign(to, value).explain();
         assert_plan(plan(a, a * a + 1.0), 1, 0);
         assert_plan(plan(a.t(), a.t().exp()), 1, 0);
         assert_plan(plan(a, a - a.max_along(Axis::<0>)), 1, 0);

@@ -5,7 +5,6 @@
 use std::{array, env};
 
 use fastrand::Rng;
-use tile_dsl::ArrayCell;
 use tile_dsl::prelude::*;
 
 use super::eager::{Eager, Index, count, with};

@@ -19,7 +19,7 @@ fn a_hundred_thousand_operations_deep() {
 fn deep_trees_print_and_drop() -> Result<(), Error> {
     let device = Device::cpu();
     let x = device.upload([2, 2], &[1, 2, 3, 4])?;
-    let views = (0..100_001).fold(x.expr(), |deep, _| deep.t());
+    let views = (0..100_001).fold(&x + 0, |deep, _| deep.t());
     assert_eq!((views.eval()?.to_vec()?, views.explain()?.kernels()), (vec![1, 3, 2, 4], 1));
     assert!((100_001..100_001 * 80).contains(&views.to_string().len()));
     let sums = (0..20_000).fold(x.expr(), |deep, _| deep.max_along(Axis::<0>).broadcast([2, 2]));

@@ -39,6 +39,15 @@ fn an_extent_mismatch_names_both_shapes_and_the_line() {
     });
 }
 
+#[device]
+fn looping(x: Val<f32>) -> Val<f32> {
+    let mut sum = x;
+    for _ in 0..x.cast::<i32>() {
+        sum += x;
+    }
+    sum
+}
+
 #[test]
 fn a_refused_statement_writes_nothing_and_nor_do_those_before_it() {
     on_each_device(|device| {
@@ -48,6 +57,17 @@ fn a_refused_statement_writes_nothing_and_nor_do_those_before_it() {
         let first = Evaluation::sequential().assign(&mut a, 7);
         assert_refused(first.assign(&mut b, device.arange::<i32>(3)).launch(), &["[3]", "[3, 2]"]);
         assert_refused(Evaluation::sequential().assign(&mut a, 7).tile_elements(100).launch(), &["power of two"]);
+        assert_refused(Evaluation::sequential().assign(&mut a, 7).product_tiles([3; 3]).launch(), &["not 3"]);
+
+        // These fail only once a later kernel is traced, or its memory is asked for.
+        let (ones, cell) = (device.upload([4, 4], &[1.0f32; 16])?, a.cell());
+        let after = || Evaluation::sequential().assign(cell, 7);
+        let later = ones.matmul(&ones) + cell.sum().cast::<f32>();
+        assert!(matches!(after().eval(later.map(looping)), Err(Error::Trace { .. })));
+        assert!(matches!(after().eval(later.sum().map(looping)), Err(Error::Trace { .. })));
+        assert!(matches!(after().product_tiles([512; 3]).eval(&later), Err(Error::Arguments { .. })));
+        let huge = (device.full([1 << 20, 1 << 20], 1i64) * cell.sum().cast::<i64>()).cumulative_sum(Axis::<1>);
+        assert!(matches!(after().eval(huge.get([0, 0])), Err(Error::OutOfMemory { .. })));
         assert_eq!((a.to_vec()?, b.to_vec()?), (vec![1; 6], vec![2; 6]));
         Ok(())
     });
@@ -64,6 +84,7 @@ fn independent_statements_are_checked() {
         assert_refused(first().assign(cell.slice(2..), 0).launch(), &["not independent"]);
         assert_refused(Evaluation::independent().assign(&mut b, odd).assign(odd, 0).launch(), &["not independent"]);
         first().assign(odd, -odd).launch()?;
+        Evaluation::independent().assign(cell.at::<0>(0), 10).assign(cell.at::<0>(1), cell.get([3]) / 2).launch()?;
         assert_eq!((a.to_vec()?, b.to_vec()?), (vec![10, -2, 30, -4], vec![0, 0]));
         Ok(())
     });
@@ -88,7 +109,8 @@ fn an_index_out_of_range_gives_zero_and_fails_a_check() {
         let (a, mut out) = (device.upload([3], &[5, 6, 7])?, device.zeros([3])?);
         for bad in [3i64, -1, 1 << 32] {
             let indices = device.upload([3], &[2, bad, 0])?;
-            assert_refused(out.assign(a.take(&indices, Axis::<0>)).and(device.synchronize()), &["out of range"]);
+            let refusal = &["`take` is out of range"];
+            assert_refused(out.assign(a.take(&indices, Axis::<0>)).and(device.synchronize()), refusal);
             assert_eq!(out.to_vec()?, [7, 0, 5]);
         }
         Ok(())

@@ -82,7 +82,7 @@ impl Describer<'_> {
             let addresses: Vec<_> = addresses.iter().map(|address| self.axes.project(address)).collect();
             let tensors = design.tensors.iter().filter(|tensor| tensor.axes == self.axes.all());
             let narrowest = tensors.map(|tensor| tensor.element.bytes()).min().unwrap_or(4);
-            let widest = design.steps.iter().filter(|it| !it.axes.is_empty()).map(|it| it.element.bytes()).max();
+            let widest = design.steps.iter().filter(|it| it.axes == self.axes.all()).map(|it| it.element.bytes()).max();
             let (bytes, steps) = ([narrowest, widest.unwrap_or(4)], design.steps.len());
             self.appetite.tile(&Needs { extents, reduced, addresses: &addresses, bytes, steps, passes, parts })
         };

@@ -30,6 +30,10 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    pub fn outputs(&self) -> impl Iterator<Item = &Tensor> {
+        self.tensors.iter().filter(|tensor| matches!(tensor.role, Role::Written { .. }))
+    }
+
     /// Whether its blocks, and the tiles that each loops over, are few enough to count in an `i32`.
     pub fn is_countable(&self) -> bool {
         let tiles =

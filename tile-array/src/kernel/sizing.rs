@@ -40,7 +40,7 @@ pub struct Needs<'a> {
 impl Appetite {
     pub fn of(device: &Device, pinned: Option<usize>) -> Appetite {
         match device.hardware() {
-            None => Appetite { is_gpu: false, tile: 2048, pinned, capacity: 16384, run: 256, blocks: 32 },
+            None => Appetite { is_gpu: false, tile: 2048, pinned, capacity: 16384, run: 128, blocks: 32 },
             Some(gpu) => {
                 let blocks = 4 * gpu.multiprocessors as usize;
                 Appetite { is_gpu: true, tile: 1024, pinned, capacity: 16384, run: 32, blocks }

@@ -143,26 +143,32 @@ pub trait Elementwise<'a, E: Element, const R: usize>: IntoExpr<'a, E, Rank = Ra
     /// Your own function of each element, such as a `#[device]` one. It may compute and branch, but not loop, load or
     /// assert. It is traced once, so a closure that captures anything fails to build.
     #[track_caller]
-    fn map<T: Element>(self, function: impl Fn(Val<E>) -> Val<T> + Sync + 'static) -> Expr<'a, T, R> {
+    fn map<T: Element, F: Fn(Val<E>) -> Val<T> + Sync + 'static>(self, function: F) -> Expr<'a, T, R> {
+        const { captures_nothing(size_of::<F>()) };
         Expr::of(Tree::apply(Function::unary("map", function), &[&self.into_tree()]))
     }
 
     /// As [`map`](Self::map), for each pair of elements.
     #[track_caller]
-    fn zip_map<F: Element, T: Element, X: IntoExpr<'a, F>>(
+    fn zip_map<O: Element, T: Element, X: IntoExpr<'a, O>, F: Fn(Val<E>, Val<O>) -> Val<T> + Sync + 'static>(
         self,
         other: X,
-        function: impl Fn(Val<E>, Val<F>) -> Val<T> + Sync + 'static,
+        function: F,
     ) -> Joined<'a, T, Rank<R>, X::Rank>
     where
         Rank<R>: Broadcast<X::Rank>,
     {
+        const { captures_nothing(size_of::<F>()) };
         let tree = Tree::apply(Function::binary("zip_map", function), &[&self.into_tree(), &other.into_tree()]);
         Higher::<Rank<R>, X::Rank>::of(tree)
     }
 }
 
 for_all_operands!(Elementwise);
+
+const fn captures_nothing(bytes: usize) {
+    assert!(bytes == 0, "a mapped function is compiled once, so it cannot capture; pass the value to `zip_map`");
+}
 
 /// Squares and multiplies, from the exponent's highest bit.
 fn whole_power<E: Integer>(base: Val<E>, exponent: Val<u32>) -> Val<E> {

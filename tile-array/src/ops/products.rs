@@ -19,6 +19,9 @@ use crate::library::Routine;
 )]
 pub trait Multiplies<const S: usize, const T: usize> {}
 
+/// Where a batch shares its right factor, matrices with fewer rows than these are stacked into one, to fill the tiles.
+const FULL_TILE_ROWS: usize = 128;
+
 const fn product_rank(left: usize, right: usize) -> usize {
     let higher = if left > right { left } else { right };
     if left == 1 || right == 1 { higher - 1 } else { higher }
@@ -74,7 +77,13 @@ pub trait Products<'a, E: Element, const R: usize>: IntoExpr<'a, E, Rank = Rank<
             _ => {
                 let (a, b) = (if R == 1 { spread(&a, 0, 1) } else { a }, if S == 1 { spread(&b, 1, 1) } else { b });
                 let batch = &shape[..T - usize::from(R > 1) - usize::from(S > 1)];
-                let (a, b) = (as_batch(&a, batch), as_batch(&b, batch));
+                let (a, b) = match shape_of(&a, R.max(2))[..] {
+                    [ref outer @ .., rows, depth] if S <= 2 && rows < FULL_TILE_ROWS => {
+                        let all_rows = outer.iter().product::<usize>() * rows;
+                        (a.reshape(&[1, all_rows, depth]), as_batch(&b, &[]))
+                    }
+                    _ => (as_batch(&a, batch), as_batch(&b, batch)),
+                };
                 let product = Tree::derive(&[&a, &b], || {
                     let (a, b) = (&a.node().shape, &b.node().shape);
                     Ok((Op::Library("matmul", routine), E::Accumulator::ELEMENT, [a[0], a[1], b[2]][..].into()))

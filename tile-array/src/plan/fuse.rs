@@ -11,9 +11,9 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tile_core::expr::untyped::{Affine, AxisSet, Linear};
+use tile_core::expr::untyped::{Affine, AxisSet, Extents, Linear};
 
-use super::graph::{Follows, Graph, NodeId, Op, Operand, Reducing, flat};
+use super::graph::{Follows, Graph, NodeId, Op, Operand, Reducing, flat, reshape};
 use super::group::{Frame, Group, Kind, Store, Value, ValueId, Way, laid_along, long_extents};
 use super::lower::Write;
 use super::memory::{Memories, Memory, MemoryId};
@@ -78,9 +78,11 @@ impl Fuser<'_, '_> {
         if !is_stored && (node.is_source() || demand.uses.is_empty()) || matches!(node.op, Op::Memory(_)) {
             return;
         }
-        // Arithmetic on single numbers costs less to repeat than to store.
-        let may_repeat = node.len() == 1 && matches!(node.op, Op::Apply(_));
-        let fits = |&(group, value): &(GroupId, ValueId)| self.can_compute(group, value, 0);
+        // Arithmetic on single numbers costs less to repeat than to store, and so does padding.
+        let may_repeat = node.len() == 1 && matches!(node.op, Op::Apply(_)) || self.graph.only_moves(id);
+        let inputs = node.operands.iter().filter(|operand| !self.graph[operand.node].is_a_number()).count();
+        let growth = demand.uses.len().saturating_sub(1) * inputs.saturating_sub(1);
+        let fits = |&(group, value): &(GroupId, ValueId)| self.can_compute(group, value, growth);
         if !is_stored && (demand.uses.len() == 1 || may_repeat) && demand.uses.iter().all(fits) {
             return demand.uses.into_iter().for_each(|(group, value)| self.compute(group, value));
         }
@@ -101,7 +103,7 @@ impl Fuser<'_, '_> {
             }
             return;
         }
-        let (group, value) = host.unwrap_or_else(|| self.join_or_start(id, first_group, demand.places.len()));
+        let (group, value) = host.unwrap_or_else(|| self.join_or_start(id, first_group, &demand.places));
         self.store(group, value, &demand.places);
         self.compute(group, value);
     }
@@ -123,7 +125,7 @@ impl Fuser<'_, '_> {
         let repeats = self.groups[group].repeats(node, &self.groups[group].values[value].frame)?;
         let is_free = group >= demand.first_group
             && demand.uses.iter().filter(|user| user.0 == group).count() == 1
-            && self.graph.follows(id) != Follows::Library
+            && !matches!(self.graph.follows(id), Follows::Library(_))
             && !matches!(self.groups[group].kind, Kind::After(_))
             && self.can_compute(group, value, demand.places.len() + 1);
         let host = &mut self.groups[group];
@@ -142,21 +144,35 @@ impl Fuser<'_, '_> {
         Some((group, value))
     }
 
-    fn join_or_start(&mut self, id: NodeId, first_group: GroupId, places: usize) -> (GroupId, ValueId) {
+    fn join_or_start(&mut self, id: NodeId, first_group: GroupId, places: &[Place]) -> (GroupId, ValueId) {
         let node = &self.graph[id];
         let shape = if let Op::Partial(reducing, _) = &node.op { &reducing.over } else { &node.shape };
         let mut candidates = (first_group.max(self.last_writer)..self.groups.len()).rev().take(JOINABLE);
-        let joined = candidates.find_map(|group| Some((group, self.axes_to_join(&self.groups[group], id, places)?)));
+        let joined =
+            candidates.find_map(|group| Some((group, self.axes_to_join(&self.groups[group], id, places.len())?)));
         let (group, axes) = joined.unwrap_or_else(|| {
-            let is_reserved = self.graph.follows(id) == Follows::Library;
+            let is_reserved = matches!(self.graph.follows(id), Follows::Library(_));
             let axes = self.groups.push_mut(Group { is_reserved, ..Group::over(shape) }).axes();
             (self.groups.len() - 1, axes)
         });
-        let frame = Frame::everywhere(laid_along(shape, axes.iter(), &self.groups[group].extents));
-        let group_of_root = &mut self.groups[group];
-        group_of_root.tensors += 1;
-        group_of_root.values.push(Value { node: id, frame, way: Way::Read });
-        (group, group_of_root.values.len() - 1)
+        let at = self.in_library_shape(id, places).map(|(extents, at)| {
+            self.groups[group].extents = extents;
+            at
+        });
+        let root = &mut self.groups[group];
+        let frame = Frame::everywhere(at.unwrap_or_else(|| laid_along(shape, axes.iter(), &root.extents)));
+        root.tensors += 1;
+        root.values.push(Value { node: id, frame, way: Way::Read });
+        (group, root.values.len() - 1)
+    }
+
+    /// The extents of the product that a node follows, and where they read the node, if it and its places can take them.
+    fn in_library_shape(&self, id: NodeId, places: &[Place]) -> Option<(Extents, Affine)> {
+        let Follows::Library(library) = self.graph.follows(id) else { return None };
+        let (shape, extents) = (&self.graph[id].shape, long_extents(&self.graph[library].shape));
+        let at = self.graph.reshaped_map(&Operand { node: id, at: Linear::identity(shape) }, shape, &extents)?;
+        let agrees = |place: &Place| reshape(&place.address, shape, &extents) == Some(place.address.after(&at));
+        places.iter().all(agrees).then_some((extents, at))
     }
 
     /// The axes of a group that are those of a node which it could work out beside its own.
@@ -167,7 +183,7 @@ impl Fuser<'_, '_> {
             return None;
         }
         match (&node.op, self.graph.follows(id), group.kind) {
-            (_, Follows::Library, _) | (.., Kind::After(_)) => None,
+            (_, Follows::Library(_), _) | (.., Kind::After(_)) => None,
             (Op::Partial(reducing, _), _, Kind::Map) => has(group.axes(), &reducing.over),
             (Op::Partial(reducing, parts), _, kind) => {
                 let is_alike = kind == Kind::Parts(*parts) && reduced_axes(reducing) == group.reduced;
@@ -300,7 +316,7 @@ impl Fuser<'_, '_> {
     fn need(&mut self, id: GroupId, operand: &Operand, user: &Frame) -> ValueId {
         let (group, node, frame) = (&mut self.groups[id], operand.node, user.onward(&operand.at));
         *self.values.entry((id, node, frame.clone())).or_insert_with(|| {
-            group.tensors += usize::from(!matches!(self.graph[node].op, Op::Constant(_) | Op::Scalar(..)));
+            group.tensors += usize::from(!self.graph[node].is_a_number());
             group.values.push(Value { node, frame, way: Way::Read });
             self.demands[node].uses.push((id, group.values.len() - 1));
             group.values.len() - 1

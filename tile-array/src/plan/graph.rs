@@ -94,8 +94,12 @@ impl Node {
         self.shape.iter().product()
     }
 
+    pub fn is_a_number(&self) -> bool {
+        matches!(self.op, Op::Constant(_) | Op::Scalar(..))
+    }
+
     pub fn is_source(&self) -> bool {
-        matches!(self.op, Op::Memory(_) | Op::Position | Op::Constant(_) | Op::Scalar(..))
+        self.is_a_number() || matches!(self.op, Op::Memory(_) | Op::Position)
     }
 }
 
@@ -103,7 +107,7 @@ impl Node {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Follows {
     Nothing,
-    Library,
+    Library(NodeId),
     Reduction(NodeId),
 }
 
@@ -115,7 +119,12 @@ struct Facts {
     /// The axis along which its widest input lies together in memory.
     inner: Option<usize>,
     follows: Follows,
+    /// How many concatenations lie between it and its sources, or the most there can be if anything else does.
+    concatenations: u8,
 }
+
+/// Enough for a pad along each of three axes.
+const MOVED_DEPTH: u8 = 3;
 
 #[derive(Default)]
 pub struct Graph {
@@ -175,14 +184,24 @@ impl Graph {
 
     /// An operand of one shape in another, through a copy if no map can express that.
     pub fn reshape(&mut self, operand: &Operand, from: &[usize], to: &[usize]) -> Operand {
-        let attempt = |at: &Affine| at.iter().map(|index| reshape(index, from, to)).collect::<Option<_>>();
-        match attempt(&operand.at).or_else(|| attempt(&self.in_runs(operand))) {
+        match self.reshaped_map(operand, from, to) {
             Some(at) => Operand { node: operand.node, at },
             None => {
                 let dense = self.add(Op::Dense, self[operand.node].element, from, std::slice::from_ref(operand));
                 self.reshape(&dense, from, to)
             }
         }
+    }
+
+    /// The map that reads an operand of one shape in another, if there is one.
+    pub fn reshaped_map(&self, operand: &Operand, from: &[usize], to: &[usize]) -> Option<Affine> {
+        let attempt = |at: &Affine| at.iter().map(|index| reshape(index, from, to)).collect::<Option<_>>();
+        attempt(&operand.at).or_else(|| attempt(&self.in_runs(operand)))
+    }
+
+    /// Whether a node only picks among loads and scalars, so that working it out again costs no more than a load.
+    pub fn only_moves(&self, node: NodeId) -> bool {
+        self.nodes[node].1.concatenations <= MOVED_DEPTH
     }
 
     /// The axis of an operand's user along which it lies together in memory.
@@ -203,10 +222,16 @@ impl Graph {
 
     fn facts(&self, node: &Node) -> Facts {
         let (shape, last) = (&node.shape, node.shape.iter().rposition(|&extent| extent > 1));
-        let stored = |follows| Facts { runs_on: (0..MAX_RANK).collect(), inner: last, follows };
+        let below = node.operands.iter().map(|operand| self.nodes[operand.node].1.concatenations).max();
+        let concatenations = match node.op {
+            Op::Concatenate(..) => below.unwrap_or(0).saturating_add(1),
+            _ if node.is_source() => 0,
+            _ => u8::MAX,
+        };
+        let stored = |follows| Facts { runs_on: (0..MAX_RANK).collect(), inner: last, follows, concatenations };
         let joined = match &node.op {
             Op::Memory(_) | Op::Dense | Op::Assemble(..) | Op::Partial(..) => return stored(Follows::Nothing),
-            Op::Library(..) => return stored(Follows::Library),
+            Op::Library(..) => return stored(Follows::Library(self.len())),
             Op::Reduce(..) => return stored(Follows::Reduction(self.len())),
             &Op::Concatenate(axis, _) => Some(axis),
             _ => None,
@@ -223,6 +248,7 @@ impl Graph {
             followed.find_map(|operand| Some(self.follows(operand.node)).filter(|&it| it != Follows::Nothing));
         Facts {
             runs_on: neighbours(shape).filter(is_a_run).map(|(outer, _)| outer).collect(),
+            concatenations,
             inner: widest.and_then(|operand| self.inner(operand)),
             follows: follows.filter(|_| matches!(node.op, Op::Apply(_) | Op::Copy)).unwrap_or(Follows::Nothing),
         }

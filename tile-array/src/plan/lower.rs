@@ -116,8 +116,8 @@ impl Stage {
             &tree::Op::Array(address) => {
                 let region = memories.region(node.buffer().expect("an array has one"), address, shape);
                 self.read.insert(region.memory);
-                match self.write_to(&region)? {
-                    Some(earlier) => self.assigned[earlier].1.clone(),
+                match self.assigned.iter().find(|(written, _)| written.meets(&region)) {
+                    Some((written, value)) => value.through(&region.rearranging(written).ok_or(Entangled)?),
                     None => self.graph.add_flat(Op::Memory(region.memory), element, address),
                 }
             }

@@ -6,7 +6,7 @@ use std::ptr;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tile_core::device::Buffer;
-use tile_core::expr::untyped::{Extents, Linear};
+use tile_core::expr::untyped::{Affine, Extents, Linear};
 use tile_ir::Element;
 
 use super::graph::flat;
@@ -66,6 +66,19 @@ impl Region {
         let reaches = self.address.axes().map(|axis| self.address.strides[axis] * (self.shape[axis] as i64 - 1));
         let ends = [self.address.offset; 2];
         reaches.fold(ends, |[lowest, highest], reach| [lowest + reach.min(0), highest + reach.max(0)])
+    }
+
+    /// The map from this region's indices to those of `whole`, if it has the same elements with its axes moved or repeated.
+    pub fn rearranging(&self, whole: &Region) -> Option<Affine> {
+        let index = |axis: usize| match whole.address.strides[axis] {
+            0 => Some(Linear::default()),
+            stride => {
+                let is_it = |&own: &usize| (self.address.strides[own], self.shape[own]) == (stride, whole.shape[axis]);
+                self.address.axes().find(is_it).map(|own| Linear::along(own, &self.shape))
+            }
+        };
+        let map: Affine = (0..whole.shape.len()).map(index).collect::<Option<_>>()?;
+        (whole.address.after(&map) == self.address).then_some(map)
     }
 
     /// Whether an element may lie in both. Interleaved views, such as the halves of each row, do not meet.

@@ -80,9 +80,21 @@ pub(super) struct Recording {
     device: Device,
     work: RefCell<Work>,
     uploads: RefCell<Vec<Buffer>>,
+    /// Whether its work is only checked and compiled, and then forgotten.
+    is_dry: bool,
 }
 
 impl Recording {
+    fn new(device: &Device, is_dry: bool) -> Recording {
+        Recording { device: device.clone(), work: RefCell::default(), uploads: RefCell::default(), is_dry }
+    }
+
+    fn add(&self, node: Node, uses: &[Use<'_>]) {
+        if !self.is_dry {
+            self.work.borrow_mut().add(node, uses);
+        }
+    }
+
     pub fn device(&self) -> &Device {
         &self.device
     }
@@ -99,10 +111,10 @@ impl Recording {
         uses: &[Use<'_>],
         options: &LaunchOptions,
     ) -> Result<(), Error> {
-        let options = LaunchOptions { overlap: options.overlap.or(Some(true)), ..*options };
+        let options = LaunchOptions { overlap: options.overlap.or((!self.is_dry).then_some(true)), ..*options };
         self.device.call(|_| self.device.backend().compile(kernel, arguments, &options))?;
         let (tensors, scalars, grid) = (arguments.tensors.to_vec(), arguments.scalars.to_vec(), arguments.grid);
-        self.work.borrow_mut().add(Node::Launch { kernel: kernel.clone(), tensors, scalars, grid, options }, uses);
+        self.add(Node::Launch { kernel: kernel.clone(), tensors, scalars, grid, options }, uses);
         Ok(())
     }
 
@@ -180,9 +192,16 @@ impl Device {
     /// As [`record`](Self::record), and hands on what `work` returns, such as the arrays that it made.
     pub fn record_returning<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<(Graph, T), E> {
         self.lane_to("a graph cannot record another")?;
-        let recording = Recording { device: self.clone(), work: RefCell::default(), uploads: RefCell::default() };
+        let recording = Recording::new(self, false);
         let returned = Scope::enter(Choice::Recording(&recording), work)?;
         Ok((recording.finish()?, returned))
+    }
+
+    /// Checks and compiles what `work` asks of this device, and runs none of it. While a graph is recorded, which does
+    /// that anyway, it does nothing.
+    #[doc(hidden)]
+    pub fn dry_run(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+        if self.is_recording() { Ok(()) } else { Scope::enter(Choice::Recording(&Recording::new(self, true)), work) }
     }
 
     /// Whether this thread is inside [`record`](Self::record), where nothing runs and nothing can be waited for.
@@ -201,7 +220,7 @@ impl Device {
                     // SAFETY: the stream follows every conflicting use, and the caller promises the rest.
                     self.submit(lane, uses, Job::Queued, |_, raw| unsafe { node.issue(self, raw) })?
                 }
-                Target::Recording(recording) => recording.work.borrow_mut().add(node, uses),
+                Target::Recording(recording) => recording.add(node, uses),
             }
             Ok(())
         })

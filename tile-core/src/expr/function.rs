@@ -27,9 +27,7 @@ macro_rules! arities {
         where
             F: Fn($(Val<$Operand>),*) -> Val<T> + Sync + 'static,
         {
-            const {
-                assert!(size_of::<F>() == 0, "a mapped function is compiled once, so it cannot capture; pass the value as an operand");
-            }
+            assert_eq!(size_of::<F>(), 0);
             // A box of no bytes allocates nothing.
             let trace = Box::leak(Box::new(move |values: &[Value]| value_of(function($(tile_of(values[$position])),*))));
             Function { name, result: T::ELEMENT, location: Location::caller(), key: TypeId::of::<F>(), trace }

@@ -197,7 +197,13 @@ impl<'a> Tree<'a> {
             Ok((op, element, shape)) => Tree::bare(op, element, shape),
             Err(message) => return Tree::refusal(message),
         };
-        node.operands = operands.iter().map(|operand| operand.0.clone()).collect();
+        match (&node.op, operands.first().map(|operand| &*operand.0)) {
+            // A view of an array is an array, so that what an expression reads is plain from its leaves.
+            (Op::View(_, map), Some(&Node { op: Op::Array(address), buffer, .. })) => {
+                (node.op, node.buffer) = (Op::Array(address.after(map)), buffer);
+            }
+            _ => node.operands = operands.iter().map(|operand| operand.0.clone()).collect(),
+        }
         node.device = device.map(NonNull::from);
         Tree::within_limits(node)
     }

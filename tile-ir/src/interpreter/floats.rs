@@ -124,6 +124,12 @@ pub(super) fn log2(x: f32) -> f32 {
         rest = rest.mul_add(s * s, term);
     }
     let logarithm = s.mul_add(SCALE, (s * s * s).mul_add(rest, exponent as f32));
-    let outside = if x.abs() < f32::MIN_POSITIVE { f32::NEG_INFINITY } else if x < 0.0 { f32::NAN } else { x };
+    let outside = if x.abs() < f32::MIN_POSITIVE {
+        f32::NEG_INFINITY
+    } else if x < 0.0 {
+        f32::NAN
+    } else {
+        x
+    };
     if (f32::MIN_POSITIVE..f32::INFINITY).contains(&x) { logarithm } else { outside }
 }

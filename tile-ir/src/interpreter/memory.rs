@@ -95,7 +95,9 @@ impl Window<'_> {
                 unsafe { std::slice::from_raw_parts(start, length) }
             } else {
                 // SAFETY: each of the plane's elements is within the window.
-                let element = |row: usize, column: usize| unsafe { *start.offset(row as isize * row_step + column as isize * step) };
+                let element = |row: usize, column: usize| unsafe {
+                    *start.offset(row as isize * row_step + column as isize * step)
+                };
                 match (row, rows) {
                     (_, 1) => gathered.iter_mut().enumerate().for_each(|(column, out)| *out = element(0, column)),
                     (0, _) => (0..length).for_each(|column| {

@@ -122,7 +122,8 @@ impl Allocator<'_> {
             }
             self.slots.steps[region].push(inst);
             let dead = dying.get(&inst).map_or(&[][..], |values| values);
-            let inherited = same_words(graph, inst).filter(|&it| dead.contains(&it) && self.small_constant(it).is_none());
+            let inherited =
+                same_words(graph, inst).filter(|&it| dead.contains(&it) && self.small_constant(it).is_none());
             match inherited {
                 Some(operand) => self.slots.places[results[0]] = self.slots.of(operand),
                 None => results.iter().for_each(|&result| self.place(result)),

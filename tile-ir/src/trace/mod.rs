@@ -147,7 +147,7 @@ impl KernelBuilder {
         self.value(Op::GridSize(axis as u8), &[], Type::I32)
     }
 
-    /// Reports `message` unless the scalar `condition` holds. If that is a comparison which the host can make before
+    /// Reports `message` unless all of `condition` holds. If that is a comparison which the host can make before
     /// the launch, the error shows both sides.
     pub fn assert(&mut self, condition: Value, message: impl Into<String>) {
         self.assert_showing(condition, Print(vec![Piece::Text(message.into())]), &[]);

@@ -1,7 +1,7 @@
 //! The tile of each step that is not a reduction.
 
 use tile_core::expr::untyped::AxisSet;
-use tile_ir::{BinaryOp, Element, Exit, Selection, Shape, Type, Value, Values};
+use tile_ir::{BinaryOp, Element, Exit, Selection, Shape, Type, UnaryOp, Value, Values};
 
 use super::Tracer;
 use crate::kernel::design::{Action, AxisScalars, Step, StepId, TensorId, gather_axes};
@@ -112,7 +112,12 @@ impl Tracer<'_> {
             let is_inside = self.is_below(axis, self.extents[axis], picking);
             mask = self.kernel.binary(BinaryOp::And, mask, is_inside);
         }
-        let entry = along.without(picking);
+        let is_valid = self.kernel.contains(self.view(tensor), &indices[..1]);
+        let is_off = self.kernel.unary(UnaryOp::Not, mask);
+        let is_harmless = self.kernel.binary(BinaryOp::Or, is_off, is_valid);
+        self.kernel
+            .assert(is_harmless, "an index of `take` is out of range for its axis; if that is meant, `clamp` it");
+        let (mask, entry) = (self.kernel.binary(BinaryOp::And, mask, is_valid), along.without(picking));
         let place: Values = entry.iter().map(|axis| self.index[axis]).collect();
         let (view, shape) = (self.view(tensor), self.shape_along(entry.iter()));
         let zero = self.zero(self.design.tensors[tensor].element);

@@ -170,6 +170,10 @@ fn products_of_every_rank_and_of_narrow_types() {
             assert_eq!(&result.eval()?.to_vec()?, expected);
         }
         assert_eq!(vector_of_floats.matmul(&vector_of_floats).item()?, 6.0);
+
+        let mut row = device.upload([1, 5], &[100; 5])?;
+        row.assign_add(vector.spread(Axis::<0>).matmul(b.at(0)))?;
+        assert_eq!(row.to_vec()?, Vec::from_iter(left[..5].iter().map(|product| 100 + product)));
         Ok(())
     });
 }

@@ -202,7 +202,7 @@ impl Describer<'_> {
         let clipped = self.axes.holding(frame.clipped_axes()).and(axes);
         let is_here = |store: &Store| (store.memory, store.address, store.part_stride) == (memory, in_group, None);
         if let Some(output) = self.group.stores.iter().position(is_here).filter(|_| clipped.is_empty()) {
-            return (Action::Load(output, starts), axes);
+            return (Action::Load(output, starts), self.kernel.design.tensors[output].axes);
         }
         let (mut offset, mut extents) = (address.offset, self.axes.extents.clone());
         for axis in clipped.iter() {

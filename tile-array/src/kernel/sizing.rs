@@ -112,6 +112,12 @@ impl Appetite {
         });
         grow(&mut tile, budget, &|tile, axis| tile.sides[axis] < extents[axis]);
 
+        // Few blocks that each sweep long rows keep more loads in flight, as the others are not there to.
+        let is_starved = self.is_gpu && needs.passes > 1 && self.pinned.is_none() && tile.blocks(reduced) < self.blocks;
+        if is_starved {
+            grow(&mut tile, 4 * budget, &|tile, axis| reduced.has(axis) && tile.sides[axis] < extents[axis]);
+        }
+
         // The length of a lone axis then makes no other kernel.
         if let [side] = &mut tile.sides[..]
             && needs.passes <= 1

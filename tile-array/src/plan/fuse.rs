@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tile_core::expr::untyped::{Affine, AxisSet, Extents, Linear};
 
-use super::graph::{Follows, Graph, NodeId, Op, Operand, Reducing, flat, reshape};
+use super::graph::{Follows, Graph, Node, NodeId, Op, Operand, Reducing, flat, reshape};
 use super::group::{Frame, Group, Kind, Store, Value, ValueId, Way, laid_along, long_extents};
 use super::lower::Write;
 use super::memory::{Memories, Memory, MemoryId};
@@ -314,7 +314,14 @@ impl Fuser<'_, '_> {
 
     /// The value of an operand, for a user in this frame.
     fn need(&mut self, id: GroupId, operand: &Operand, user: &Frame) -> ValueId {
-        let (group, node, frame) = (&mut self.groups[id], operand.node, user.onward(&operand.at));
+        let (group, node, mut frame) = (&mut self.groups[id], operand.node, user.onward(&operand.at));
+        // A product that was flattened, and whose shape the group has taken again, is read where it lies.
+        if let Node { op: Op::Library(..), shape, .. } = &self.graph[node]
+            && long_extents(shape) == group.extents
+            && flat(shape).after(&frame.at) == flat(&group.extents)
+        {
+            frame.at = laid_along(shape, group.axes().iter(), &group.extents);
+        }
         *self.values.entry((id, node, frame.clone())).or_insert_with(|| {
             group.tensors += usize::from(!self.graph[node].is_a_number());
             group.values.push(Value { node, frame, way: Way::Read });

@@ -76,7 +76,7 @@ fn product_into<C: Float, A: Factor<Accumulator = f32>>(job: Job<'_>) -> Result<
     // SAFETY: the job's promise.
     let c = unsafe { job.tensors[0].typed_mut::<C, 3>() };
     let call = matmul(c, job.tensors[1].typed::<A, 3>(), job.tensors[2].typed::<A, 3>());
-    let call = call.epilogue::<Parameters>(job.epilogue);
+    let call = call.spare_tiles(job.epilogue.design().spare_tiles()).epilogue::<Parameters>(job.epilogue);
     launch(job.settings.product_tiles.into_iter().fold(call, Call::tiles), job.settings)
 }
 

@@ -98,6 +98,8 @@ fn reductions_fuse_with_what_comes_before_and_after() {
         // Blocks share a long row, and a small kernel then combines their results.
         assert_plan((long.abs().sum() / long.max()).explain(), 2, 2);
         assert_plan(long.argmax().explain(), 2, 2);
+        // Both passes of a variance read the narrow array, and no wider copy.
+        assert_plan(device.zeros::<bf16, 1>([1 << 20])?.variance().explain(), 4, 3);
         let long = long.cell();
         assert_plan(Evaluation::sequential().assign(long, long - long.mean()).explain(), 3, 2);
 

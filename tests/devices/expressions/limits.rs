@@ -50,7 +50,8 @@ fn doubling_at_each_of_sixty_levels() {
 fn a_thousand_inputs_and_a_thousand_statements() {
     on_each_device(|device| {
         let rows = device.upload([1000, 2], &Vec::from_iter(0..2000))?;
-        let sum = (1..1000).fold(rows.row(0), |sum, row| sum + rows.row(row));
+        let mut sum = rows.row(0);
+        (1..1000).for_each(|row| sum += rows.row(row));
         assert_eq!(sum.eval()?.to_vec()?, [999_000, 1_000_000]);
         assert!(sum.explain()?.kernels() < 1000 / 20);
 

@@ -105,6 +105,25 @@ impl Design {
         levels
     }
 
+    /// About how many more tiles like a product's sums its epilogue holds at once.
+    pub fn spare_tiles(&self) -> usize {
+        const SHORT: [&str; 15] = [
+            "+", "-", "*", "cast", "abs", "maximum", "minimum", "clamp", "mul_add", "select", "eq", "lt", "le", "gt",
+            "ge",
+        ];
+        let (mut matrices, mut maths) = (0, 0);
+        for step in self.steps.iter().filter(|step| step.axes.has(1) && step.axes.has(2)) {
+            match step.action {
+                Action::Load(..) => matrices += 1,
+                // These branch to a slow path, across which everything stays live.
+                Action::Apply(function) if ["/", "%", "sin", "cos", "tan"].contains(&function.name) => maths += 2,
+                Action::Apply(function) if !SHORT.contains(&function.name) => maths += 1,
+                _ => {}
+            }
+        }
+        matrices + usize::from(maths > 1) + usize::from(maths > 3)
+    }
+
     /// Whether a store runs along the reduced axes, and so is made while they are swept.
     pub fn is_swept(&self, tensor: TensorId) -> bool {
         !self.tensors[tensor].axes.and(self.reduced).is_empty()

@@ -46,6 +46,10 @@ impl<'a> Arguments<'a> {
         Arguments { kernel, tensors }
     }
 
+    pub fn design(&self) -> &'a Design {
+        &self.kernel.design
+    }
+
     /// The launch of a kernel that is not the library's. Profilers show its kind by its name.
     pub fn launch(self) -> Launch<'a> {
         let (design, grid) = (&self.kernel.design, self.kernel.grid);

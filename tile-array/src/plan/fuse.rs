@@ -78,7 +78,7 @@ impl Fuser<'_, '_> {
         if !is_stored && (node.is_source() || demand.uses.is_empty()) || matches!(node.op, Op::Memory(_)) {
             return;
         }
-        // Arithmetic on single numbers costs less to repeat than to store, and so does padding.
+        // Arithmetic on single numbers costs less to repeat than to store, and so do pads and casts.
         let may_repeat = node.len() == 1 && matches!(node.op, Op::Apply(_)) || self.graph.only_moves(id);
         let inputs = node.operands.iter().filter(|operand| !self.graph[operand.node].is_a_number()).count();
         let growth = demand.uses.len().saturating_sub(1) * inputs.saturating_sub(1);

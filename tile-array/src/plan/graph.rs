@@ -119,12 +119,12 @@ struct Facts {
     /// The axis along which its widest input lies together in memory.
     inner: Option<usize>,
     follows: Follows,
-    /// How many concatenations lie between it and its sources, or the most there can be if anything else does.
-    concatenations: u8,
+    /// How many concatenations and casts lie between it and its sources, or the most there can be if anything else does.
+    moves: u8,
 }
 
-/// Enough for a pad along each of three axes.
-const MOVED_DEPTH: u8 = 3;
+/// Enough for a cast, and a pad along each of three axes.
+const MOVED_DEPTH: u8 = 4;
 
 #[derive(Default)]
 pub struct Graph {
@@ -199,9 +199,9 @@ impl Graph {
         attempt(&operand.at).or_else(|| attempt(&self.in_runs(operand)))
     }
 
-    /// Whether a node only picks among loads and scalars, so that working it out again costs no more than a load.
+    /// Whether a node only picks among loads and scalars and casts them, so that working it out again costs no more than a load.
     pub fn only_moves(&self, node: NodeId) -> bool {
-        self.nodes[node].1.concatenations <= MOVED_DEPTH
+        self.nodes[node].1.moves <= MOVED_DEPTH
     }
 
     /// The axis of an operand's user along which it lies together in memory.
@@ -222,13 +222,14 @@ impl Graph {
 
     fn facts(&self, node: &Node) -> Facts {
         let (shape, last) = (&node.shape, node.shape.iter().rposition(|&extent| extent > 1));
-        let below = node.operands.iter().map(|operand| self.nodes[operand.node].1.concatenations).max();
-        let concatenations = match node.op {
+        let below = node.operands.iter().map(|operand| self.nodes[operand.node].1.moves).max();
+        let moves = match node.op {
             Op::Concatenate(..) => below.unwrap_or(0).saturating_add(1),
+            Op::Apply(function) if function.name == "cast" => below.unwrap_or(0).saturating_add(1),
             _ if node.is_source() => 0,
             _ => u8::MAX,
         };
-        let stored = |follows| Facts { runs_on: (0..MAX_RANK).collect(), inner: last, follows, concatenations };
+        let stored = |follows| Facts { runs_on: (0..MAX_RANK).collect(), inner: last, follows, moves };
         let joined = match &node.op {
             Op::Memory(_) | Op::Dense | Op::Assemble(..) | Op::Partial(..) => return stored(Follows::Nothing),
             Op::Library(..) => return stored(Follows::Library(self.len())),
@@ -248,7 +249,7 @@ impl Graph {
             followed.find_map(|operand| Some(self.follows(operand.node)).filter(|&it| it != Follows::Nothing));
         Facts {
             runs_on: neighbours(shape).filter(is_a_run).map(|(outer, _)| outer).collect(),
-            concatenations,
+            moves,
             inner: widest.and_then(|operand| self.inner(operand)),
             follows: follows.filter(|_| matches!(node.op, Op::Apply(_) | Op::Copy)).unwrap_or(Follows::Nothing),
         }

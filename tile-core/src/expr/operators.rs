@@ -6,7 +6,7 @@ use half::{bf16, f16};
 
 use super::function::Function;
 use super::tree::Tree;
-use super::{Broadcast, Expr, IntoExpr, Joined, Ranked};
+use super::{Broadcast, Expr, Holds, IntoExpr, Joined, Ranked};
 use crate::array::Rank;
 use crate::lang::Val;
 use crate::{Array, ArrayCell, ArrayView, ArrayViewMut, Bits, Integer, Number};
@@ -71,10 +71,21 @@ macro_rules! plain_on_the_left {
 }
 
 macro_rules! binary_operators {
-    ($($Bound:ident $plain:tt: $($Trait:ident::$name:ident $sign:literal),*;)*) => {$($(
+    ($($Bound:ident $plain:tt: $($Trait:ident::$name:ident $Assign:ident::$assign:ident $sign:literal),*;)*) => {$($(
         #[track_caller]
         fn $name<E: $Bound>() -> Function {
             Function::binary($sign, <Val<E> as ops::$Trait<Val<E>>>::$name)
+        }
+
+        /// Makes the expression a longer one. It writes no array.
+        impl<'a, E: $Bound, X: IntoExpr<'a, E>, const R: usize> ops::$Assign<X> for Expr<'a, E, R>
+        where
+            Rank<R>: Holds<X::Rank>,
+        {
+            #[track_caller]
+            fn $assign(&mut self, right: X) {
+                self.tree = Tree::apply($name::<E>(), &[&self.tree, &right.into_tree()]);
+            }
         }
 
         for_operands!(binary, E, $Trait::$name of $Bound,);
@@ -90,7 +101,11 @@ for_operands!(unary, E, Not::not, "!" of Bits,);
 
 binary_operators! {
     Number [i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64]:
-        Add::add "+", Sub::sub "-", Mul::mul "*", Div::div "/", Rem::rem "%";
-    Integer [i8, u8, i16, u16, i32, u32, i64, u64]: Shl::shl "<<", Shr::shr ">>";
-    Bits [bool, i8, u8, i16, u16, i32, u32, i64, u64]: BitAnd::bitand "&", BitOr::bitor "|", BitXor::bitxor "^";
+        Add::add AddAssign::add_assign "+", Sub::sub SubAssign::sub_assign "-", Mul::mul MulAssign::mul_assign "*",
+        Div::div DivAssign::div_assign "/", Rem::rem RemAssign::rem_assign "%";
+    Integer [i8, u8, i16, u16, i32, u32, i64, u64]:
+        Shl::shl ShlAssign::shl_assign "<<", Shr::shr ShrAssign::shr_assign ">>";
+    Bits [bool, i8, u8, i16, u16, i32, u32, i64, u64]:
+        BitAnd::bitand BitAndAssign::bitand_assign "&", BitOr::bitor BitOrAssign::bitor_assign "|",
+        BitXor::bitxor BitXorAssign::bitxor_assign "^";
 }

@@ -130,7 +130,7 @@ impl<'a, A: Factor<Accumulator = f32>, B: Element, const R: usize, const S: usiz
                 let [one, length, step] = size.vector_tiles(device, size_of::<A>(), a.strides()[1] != 1);
                 [length, one, step]
             }
-            _ => size.tiles(device, size_of::<A>(), needs_second_tile),
+            _ => size.tiles(device, size_of::<A>(), output.spare_tiles + usize::from(needs_second_tile)),
         })?;
         if tiles[2] > SCALE_BLOCK && scales.is_some_and(|scales| scales.by_depth) {
             return Err(context.refusal(format!("tiles of {tiles:?} are deeper than the 128 that one scale covers")));

@@ -33,6 +33,7 @@ pub struct Matmul<'a, C, F, const R: usize, T = (), Inputs = ()> {
     epilogue: (PhantomData<T>, Inputs),
     accumulate: bool,
     splits: Option<usize>,
+    spare_tiles: usize,
 }
 
 /// The host's side of some factors.
@@ -51,7 +52,10 @@ pub trait Multiply<'a> {
 impl<'a, C, F, const R: usize> Matmul<'a, C, F, R> {
     #[track_caller]
     fn call(function: &'static str, c: ArrayViewMut<'a, C, R>, factors: F) -> Call<Self> {
-        Call::new(function, Matmul { c, factors, epilogue: (PhantomData, ()), accumulate: false, splits: None })
+        Call::new(
+            function,
+            Matmul { c, factors, epilogue: (PhantomData, ()), accumulate: false, splits: None, spare_tiles: 0 },
+        )
     }
 }
 
@@ -62,12 +66,13 @@ impl<'a, C, F, const R: usize> Call<Matmul<'a, C, F, R>> {
         self,
         inputs: impl Arg<'a, fn(T)>,
     ) -> Call<Matmul<'a, C, F, R, T, impl Arg<'a, fn(T)>>> {
-        self.map(|Matmul { c, factors, accumulate, splits, .. }| Matmul {
+        self.map(|Matmul { c, factors, accumulate, splits, spare_tiles, .. }| Matmul {
             c,
             factors,
             epilogue: (PhantomData, inputs),
             accumulate,
             splits,
+            spare_tiles,
         })
     }
 }
@@ -76,6 +81,12 @@ impl<C, F, const R: usize, T, Inputs> Call<Matmul<'_, C, F, R, T, Inputs>> {
     /// Adds the results to what `c` holds, after any epilogue.
     pub fn accumulate(mut self) -> Self {
         self.operation.accumulate = true;
+        self
+    }
+
+    /// Chooses tiles that leave registers for so many more like the sums, for an epilogue that would else spill.
+    pub fn spare_tiles(mut self, tiles: usize) -> Self {
+        self.operation.spare_tiles = tiles.min(u8::MAX.into());
         self
     }
 
@@ -90,13 +101,16 @@ impl<'a, C: Float, F: Multiply<'a>, const R: usize, T: Epilogue, Inputs: Arg<'a,
     for Matmul<'a, C, F, R, T, Inputs>
 {
     fn run(self, context: &Context) -> Result<(), Error> {
-        let Matmul { c, factors, epilogue: (kind, epilogue), accumulate, splits } = self;
+        let Matmul { c, factors, epilogue: (kind, epilogue), accumulate, splits, spare_tiles } = self;
         let shape = c.shape();
         factors.check(context, &shape)?;
         if c.is_empty() {
             return Ok(());
         }
-        factors.multiply(context, Output { c: c.reshape(as_batch(&shape))?, epilogue, accumulate, splits, kind })
+        factors.multiply(
+            context,
+            Output { c: c.reshape(as_batch(&shape))?, epilogue, accumulate, splits, spare_tiles, kind },
+        )
     }
 }
 

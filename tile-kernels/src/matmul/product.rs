@@ -110,6 +110,7 @@ pub struct Output<'a, C, T, Inputs> {
     pub epilogue: Inputs,
     pub accumulate: bool,
     pub splits: Option<usize>,
+    pub spare_tiles: usize,
     pub kind: std::marker::PhantomData<T>,
 }
 

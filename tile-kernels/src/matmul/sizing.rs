@@ -25,8 +25,8 @@ impl Size {
         self.batch * self.rows.div_ceil(m) * self.columns.div_ceil(n)
     }
 
-    /// The tiles for factors of so many `bytes`. The widest leave no registers for a second tile like the sums.
-    pub fn tiles(self, device: &Device, bytes: usize, needs_second_tile: bool) -> [usize; 3] {
+    /// The tiles for factors of so many `bytes`. They leave registers for `spare` more tiles like the sums.
+    pub fn tiles(self, device: &Device, bytes: usize, spare: usize) -> [usize; 3] {
         let Some(gpu) = device.hardware() else {
             return if self.rows <= 64 { [32, 128, 128] } else { [128, 256, 128] };
         };
@@ -42,8 +42,12 @@ impl Size {
         let time = |&tiles @ [m, n, _]: &[usize; 3]| {
             self.blocks(tiles).div_ceil(gpu.multiprocessors as usize) * (m * n + 48 * (m + n))
         };
-        let largest = if gpu.capability == (9, 0) && !needs_second_tile { wide } else { square };
-        [largest, square, small].into_iter().min_by_key(time).expect("there are three")
+        let too_large = match (gpu.capability, spare) {
+            ((9, 0), 0) => 0,
+            ((9, 0), 1 | 2) | (_, 0 | 1) => 1,
+            _ => 2,
+        };
+        [wide, square, small].into_iter().skip(too_large).min_by_key(time).expect("the smallest is left")
     }
 
     /// The tiles for one row. The matrix `runs_along_depth` if that is its contiguous axis. A warp then takes 512 bytes of

@@ -219,3 +219,30 @@ fn an_index_outside_an_array_reads_zero_and_writes_nothing() {
         Ok(())
     });
 }
+
+/// Loops of one pass each, in which warps exchange partial results before and after the next loop.
+#[device]
+fn add_within(passes: Val<i32>, depth: i32, mut tile: Tile_1<i32, 1024>) -> Tile_1<i32, 1024> {
+    if depth > 0 {
+        for _ in 0..passes {
+            tile = add_within(passes, depth - 1, tile + reduce_min(tile, Axis::<0>) % 2 + 1);
+            tile = tile - reduce_min(tile, Axis::<0>) + 1;
+        }
+    }
+    tile
+}
+
+#[kernel]
+fn deeply_nested(out: &mut Tensor_1<i32, 1024>, passes: Val<i32>) {
+    out.store(add_within(passes, 40, iota(shape![1024])));
+}
+
+#[test]
+fn barriers_are_placed_in_deeply_nested_loops() {
+    on_each_device(|device| {
+        let mut out = device.zeros([1024])?;
+        deeply_nested(out.partition(), 1).launch()?;
+        assert_eq!(out.to_vec()?, Vec::from_iter(1..=1024));
+        Ok(())
+    });
+}

@@ -5,7 +5,8 @@ use tile_ir::{Kernel, TensorId};
 use crate::Form;
 use crate::facts::{MAX_VECTOR_BYTES, Oracle};
 use crate::placements::{Placement, placements};
-use crate::step::{Cast, Plan, Step};
+use crate::plan::{Cast, Plan};
+use crate::step::{BodyExt, Step};
 
 /// What a person who is tuning a kernel would want to know of its code.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,11 +30,9 @@ impl Choices {
             () if plan.casts.contains(&Cast::Pointer(tensor)) => Form::Pointer,
             () => Form::Descriptor,
         };
-        let (body, mut uses_tensor_cores, mut multiplies_by_hand) = (&plan.schedule.body, false, false);
-        body.walk(body.root(), &mut |_, inst| {
-            uses_tensor_cores |= matches!(inst.op, Step::TensorMma);
-            multiplies_by_hand |= matches!(inst.op, Step::ScalarMma);
-        });
+        let body = &plan.schedule.body;
+        let [uses_tensor_cores, multiplies_by_hand] =
+            [Step::TensorMma, Step::ScalarMma].map(|step| body.holds(body.root(), |inst| inst.op == step));
         let mut slow_paths = Vec::new();
         if multiplies_by_hand {
             slow_paths.push("no tensor cores for a product: its type has none, or it has under 32 bytes of k".into());

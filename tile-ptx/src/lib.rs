@@ -8,6 +8,7 @@
 //! | Spell it out as instructions, and print them | `emit`, then `ptx` |
 
 mod choices;
+mod compiled;
 mod emit;
 mod error;
 mod facts;
@@ -21,17 +22,20 @@ mod schedule;
 mod simplify;
 mod step;
 mod target;
+mod tensor_map;
 mod verify;
 
 pub use choices::Choices;
+pub use compiled::{Compiled, ErrorWord, Parameter, whole_clusters};
 pub use error::CompileError;
 pub use placements::Placement;
-pub use plan::{Compiled, ErrorWord, MAX_MAP_RANK, Parameter, TensorMapPlan, TensorMapView, whole_clusters};
 pub use target::{Architecture, Form, Options, Target};
+pub use tensor_map::{TensorMapPlan, TensorMapView};
 use tile_ir::{Arguments, Kernel};
 
 use crate::facts::Oracle;
 use crate::step::Step;
+use crate::tensor_map::MAX_MAP_RANK;
 
 /// What compiled code assumes of its launches. Exports store these, so what each one means must never change.
 pub mod guards {

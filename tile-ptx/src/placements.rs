@@ -4,7 +4,8 @@ use rustc_hash::FxHashSet;
 use tile_ir::{Location, Op, Type};
 
 use crate::layout::{Layout, bits};
-use crate::step::{Schedule, Step};
+use crate::plan::Schedule;
+use crate::step::Step;
 
 /// One tile in one layout. The three lists say which bit of the tile's row-major index is set by each bit of the number
 /// of a register, of a lane and of a warp.

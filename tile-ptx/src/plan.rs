@@ -1,237 +1,87 @@
-//! A compiled kernel, and how to launch it.
+//! What scheduling decides, which is all that the emitter needs.
 
-use tile_ir::{Arguments, Axes, Grid, ScalarId, TensorId};
+use cranelift_entity::SecondaryMap;
+use tile_ir::{TensorId, Value};
 
-use crate::Choices;
-use crate::facts::Guards;
+use crate::TensorMapPlan;
+use crate::hopper::{RegisterBudget, Rings, WARPGROUP_THREADS};
+use crate::layout::Layout;
+use crate::step::{Body, Buffers};
 
-/// PTX with its launch plan.
-#[derive(Clone, Debug)]
-pub struct Compiled {
-    /// The module's text, all ASCII.
-    pub ptx: String,
-    /// The name of its one entry.
-    pub entry: String,
-    /// Threads in a block, all along x.
-    pub threads: u32,
-    /// Dynamic shared memory for a block.
-    pub shared_bytes: u32,
-    /// Blocks in a cluster, all along x. The PTX says so too.
-    pub cluster: u32,
-    /// The entry's first parameters, each of 128 bytes.
-    pub tensor_maps: Vec<TensorMapPlan>,
-    /// Its other parameters, in order.
-    pub parameters: Vec<Parameter>,
-    /// Whether it waits for the kernel ahead of it by itself, and so may be launched before that has ended.
-    pub is_dependent: bool,
-    /// What was chosen, for people.
-    pub choices: Choices,
-    /// The launches that it can run.
-    pub guards: Guards,
-    /// The axis of the grid along which the blocks of a cluster are neighbours.
-    pub paired_axis: Option<u8>,
-    /// The blocks that the device holds at once, if the kernel is persistent.
-    pub resident_blocks: Option<u32>,
+/// A body with its layouts and buffers.
+pub struct Schedule {
+    pub body: Body,
+    /// Scalars have none: every thread holds them.
+    pub layouts: SecondaryMap<Value, Layout>,
+    pub buffers: Buffers,
+    /// The base-2 logarithm of the number of threads that run it.
+    pub thread_bits: u32,
 }
 
-impl Compiled {
-    /// Whether these arguments agree with those it was compiled for, in every fact that the compiler asked about.
-    /// Running it on any others is undefined.
-    pub fn accepts(&self, arguments: &Arguments<'_>) -> bool {
-        self.guards.hold(arguments)
-    }
-
-    /// Whether [`accepts`](Self::accepts) reads any scalar argument. Of an address it reads only the lowest four bits.
-    pub fn is_specialised_on_scalars(&self) -> bool {
-        self.guards.read_scalars()
-    }
-
-    /// The size of the hardware grid along x. It is 1 along y and z.
-    pub fn blocks(&self, arguments: &Arguments<'_>) -> u32 {
-        let blocks = turns(&arguments.grid, self.paired_axis) * u64::from(self.cluster);
-        blocks.min(self.resident_blocks.unwrap_or(u32::MAX).into()) as u32
-    }
-}
-
-/// So many resident blocks, rounded down to whole clusters but not to none.
-pub fn whole_clusters(blocks: u32, cluster: u32) -> u32 {
-    (blocks / cluster).max(1) * cluster
-}
-
-/// How many clusters it takes to cover a grid, if their blocks are neighbours along `paired_axis`.
-fn turns(grid: &Grid, paired_axis: Option<u8>) -> u64 {
-    let mut grid = *grid;
-    if let Some(axis) = paired_axis {
-        grid.0[usize::from(axis)] = grid.0[usize::from(axis)].div_ceil(2);
-    }
-    grid.blocks()
-}
-
-/// The most axes that a tensor map has.
-pub const MAX_MAP_RANK: usize = 5;
-
-/// The positions along the rows of a map that [slides](TensorMapPlan::axes).
-pub(crate) const SLIDING_ROWS: u32 = 1 << 30;
-
-/// So many bytes, [`SLIDING_ROWS`] times over, come back to the same address.
-pub(crate) const WRAPPING_STRIDE: u64 = 1 << (64 - SLIDING_ROWS.ilog2());
-
-/// The part of a tiled tensor map that is the same for every launch. Element strides are 1, nothing is interleaved,
-/// and loads give zeros outside the tensor.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TensorMapPlan {
-    /// The tensor that it maps.
-    pub tensor: TensorId,
-    /// The size of an element. Nothing is converted, so an unsigned type of that size serves for all.
-    pub element_bytes: u32,
-    /// The tensor's axes, innermost first.
-    ///
-    /// If the last two repeat an earlier one, the map *slides*, so that a box can end where a slice does. The earlier
-    /// dimension then has `R` = 2^30 positions. For `n` rows from row `first`, the three coordinates are `R - n`,
-    /// `first + n` and `R`. The rows from `n` on are past the end of the first; the first two add up to `R` rows past
-    /// the right one; and the third goes back `R` rows, by wrapping round 2^64. Starting the map before the tensor
-    /// would save a dimension, but a load faults if the map's own address is not in mapped memory.
-    ///
-    /// To make room for them, an axis with one position may be left out.
-    pub axes: Axes,
-    /// The extents of the box that one instruction moves, innermost first.
-    pub box_extents: [u32; MAX_MAP_RANK],
-    /// The width of the swizzle: 32, 64 or 128.
-    pub swizzle_bytes: u32,
-}
-
-/// The part of a tensor map that follows a launch's arguments. Entries past its rank are 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct TensorMapView {
-    /// The address of the element whose coordinates are all 0.
-    pub address: u64,
-    /// The extents, innermost first.
-    pub extents: [u64; MAX_MAP_RANK],
-    /// The stride of each axis but the innermost, in bytes.
-    pub strides: [u64; MAX_MAP_RANK - 1],
-}
-
-impl TensorMapPlan {
-    /// The rest of the map, for one launch.
-    pub fn describe(&self, arguments: &Arguments<'_>) -> TensorMapView {
-        let tensor = arguments.tensor(self.tensor);
-        let mut view = TensorMapView { address: tensor.address, ..TensorMapView::default() };
-        let mut covered = 0u64;
-        for (position, axis) in self.axes.iter().map(|&axis| usize::from(axis)).enumerate() {
-            let extent = u64::from(tensor.extents[axis]);
-            // An axis of one position may have any stride in a view, but not in a map.
-            let given = tensor.strides[axis].cast_unsigned().wrapping_mul(self.element_bytes.into());
-            let stride = if extent == 1 && position > 0 { covered.next_multiple_of(16) } else { given };
-            view.extents[position] = extent;
-            if position > 0 {
-                view.strides[position - 1] = stride;
-            }
-            covered = stride * extent;
-        }
-        let last = self.axes.len() - 1;
-        if let Some(rows) = self.axes[..last].iter().position(|&axis| axis == self.axes[last]) {
-            view.extents[rows] = SLIDING_ROWS.into();
-            view.extents[last - 1] += 1;
-            view.extents[last] = u64::from(SLIDING_ROWS) + 1;
-            view.strides[last - 1] = WRAPPING_STRIDE - view.strides[rows - 1];
-        }
-        view
-    }
-}
-
-/// Where a launch reports a failed check: it lowers the `u64` at `address` to `tag` plus the check's number.
+/// Two blocks that load what they have in common together.
 #[derive(Clone, Copy, Debug)]
-pub struct ErrorWord {
-    /// A device address.
-    pub address: u64,
-    /// Tells this launch from others.
-    pub tag: u64,
+pub struct Pair {
+    /// The axis of the grid along which they are neighbours.
+    pub axis: u8,
+    /// Whether the last block along it lacks a partner.
+    pub is_odd: bool,
 }
 
-/// One parameter of a PTX entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Parameter {
-    /// The address of a tensor.
-    Address(TensorId),
-    /// The extent of a tensor's axis.
-    Extent(TensorId, u8),
-    /// The low 32 bits of a tensor's stride along an axis, in elements.
-    NarrowStride(TensorId, u8),
-    /// A tensor's stride along an axis, in elements.
-    WideStride(TensorId, u8),
-    /// A scalar argument, zero-extended to 32 bits.
-    Scalar(ScalarId),
-    /// A scalar argument of 64 bits.
-    WideScalar(ScalarId),
-    /// The number of blocks along an axis of the grid.
-    GridSize(u8),
-    /// With `GridShift`, divides by that number: `n / size == mul_hi(2 * n, multiplier) >> shift` for `n < 2^31`.
-    /// With the flag set, the divisor is the number of pairs of blocks.
-    GridMultiplier(u8, bool),
-    /// See `GridMultiplier`.
-    GridShift(u8, bool),
-    /// The number of blocks in the grid, or of pairs along the given axis.
-    Turns(Option<u8>),
-    /// [`ErrorWord::address`]
-    ErrorAddress,
-    /// [`ErrorWord::tag`]
-    ErrorTag,
+/// The order in which the blocks of the logical grid run.
+#[derive(Clone, Copy, Debug)]
+pub struct Order {
+    /// The last two axes are walked in bands of so many rows, column by column.
+    pub band: u32,
+    /// An axis that is walked from its end.
+    pub reversed: Option<u8>,
+    /// Whether some blocks take longer than others, and so are best dealt out by the hardware.
+    pub is_uneven: bool,
+    pub pair: Option<Pair>,
+    /// Whether a hardware block goes on from one tile to another.
+    pub persistent: bool,
 }
 
-impl Parameter {
-    /// Its size.
-    pub fn bytes(&self) -> usize {
-        match self {
-            Parameter::Address(_)
-            | Parameter::WideStride(..)
-            | Parameter::WideScalar(_)
-            | Parameter::ErrorAddress
-            | Parameter::ErrorTag => 8,
-            _ => 4,
-        }
+/// The warp that loads through TMA.
+pub struct Producer {
+    pub schedule: Schedule,
+    pub rings: Rings,
+    pub registers: RegisterBudget,
+}
+
+/// Puts a tensor in one physical form. Casts run once, before a block's first tile, and an access can reach a tensor
+/// only through the result of one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cast {
+    /// An address. The strides follow from the extents.
+    Pointer(TensorId),
+    /// An address, and each stride that the signature leaves open.
+    Descriptor(TensorId),
+    Map(TensorMapPlan),
+}
+
+/// A whole kernel, scheduled.
+pub struct Plan {
+    /// What the threads that compute do.
+    pub schedule: Schedule,
+    pub producer: Option<Producer>,
+    pub order: Order,
+    pub casts: Vec<Cast>,
+    pub shared_bytes: u32,
+    pub stages: u32,
+    /// How many blocks must fit a multiprocessor's registers, unless that is left to `ptxas`.
+    pub blocks_per_multiprocessor: Option<u32>,
+    pub is_dependent: bool,
+    /// Why a kernel for sm_90a has no producer.
+    pub obstacle: Option<String>,
+}
+
+impl Plan {
+    /// The tensor maps, in the order of the kernel's parameters.
+    pub fn maps(&self) -> impl Iterator<Item = &TensorMapPlan> {
+        self.casts.iter().filter_map(|cast| if let Cast::Map(map) = cast { Some(map) } else { None })
     }
 
-    /// Its value for one launch, in the low [`Parameter::bytes`] of the result.
-    #[inline]
-    pub fn value(&self, arguments: &Arguments<'_>, error: ErrorWord) -> u64 {
-        let size =
-            |axis: u8, paired: bool| u64::from(arguments.grid.0[usize::from(axis)]).div_ceil(1 + u64::from(paired));
-        let shift = |axis, paired| size(axis, paired).next_power_of_two().trailing_zeros();
-        match *self {
-            Parameter::Address(tensor) => arguments.tensor(tensor).address,
-            Parameter::Extent(tensor, axis) => arguments.tensor(tensor).extents[usize::from(axis)].into(),
-            Parameter::NarrowStride(tensor, axis) | Parameter::WideStride(tensor, axis) => {
-                arguments.tensor(tensor).strides[usize::from(axis)].cast_unsigned()
-            }
-            Parameter::Scalar(scalar) | Parameter::WideScalar(scalar) => arguments.scalar(scalar),
-            Parameter::GridSize(axis) => size(axis, false),
-            Parameter::GridMultiplier(axis, paired) => {
-                (1u64 << (31 + shift(axis, paired))).div_ceil(size(axis, paired).max(1))
-            }
-            Parameter::GridShift(axis, paired) => shift(axis, paired).into(),
-            Parameter::Turns(paired_axis) => turns(&arguments.grid, paired_axis),
-            Parameter::ErrorAddress => error.address,
-            Parameter::ErrorTag => error.tag,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_grid_multiplier_divides_exactly() {
-        let error = ErrorWord { address: 0, tag: 0 };
-        let top = i32::MAX as u32;
-        for size in (1..300).chain([65_535, 65_537, 70_001, (1 << 30) - 1, 1 << 30, (1 << 30) + 1, top]) {
-            let arguments = Arguments { tensors: &[], scalars: &[], grid: Grid([size, 1, 1, 1, 1, 1]) };
-            let multiplier = u32::try_from(Parameter::GridMultiplier(0, false).value(&arguments, error)).unwrap();
-            let shift = Parameter::GridShift(0, false).value(&arguments, error);
-            for n in [0, 1, size - 1, size, top / size * size - 1, top / size * size, top] {
-                let quotient = (2 * u64::from(n) * u64::from(multiplier)) >> 32 >> shift;
-                assert_eq!(quotient, u64::from(n / size), "{n} / {size}");
-            }
-        }
+    pub fn threads(&self) -> u32 {
+        (1 << self.schedule.thread_bits) + self.producer.as_ref().map_or(0, |_| WARPGROUP_THREADS)
     }
 }

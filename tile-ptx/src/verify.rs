@@ -13,8 +13,9 @@ use tile_ir::{Instruction, Kernel, Op, Value, verify_structure, verify_types};
 use crate::facts::{MAX_VECTOR_BYTES, Oracle, Property};
 use crate::hopper::{BulkTransfer, RegisterBudget, RingId, WARPGROUP_THREADS};
 use crate::layout::{Layout, MmaUnit, union};
+use crate::plan::{Cast, Plan, Schedule};
 use crate::rewrite::{Carried, exit_targets, for_each_region};
-use crate::step::{Body, Cast, Plan, Schedule, Step};
+use crate::step::{Body, Step};
 use crate::{Form, MAX_MAP_RANK, Options};
 
 pub fn verify_body(kernel: &Kernel, body: &Body) {

@@ -93,7 +93,7 @@ pub fn attention<const M: i32, const N: i32, const D: i32>(
         acc = mma(p.cast::<bf16>(), values.load((j, 0)), acc * decay.spread(Axis::<1>));
         top = new_top;
     }
-    out.store((acc / total.spread(Axis::<1>)).cast::<bf16>().reshape(shape![1, M, D]));
+    out.store((acc * fast::recip(total).spread(Axis::<1>)).cast::<bf16>().reshape(shape![1, M, D]));
 }
 
 /// Attention over `[head, position, D]` in which every position sees all. `scale` is log2(e) / sqrt(D).
@@ -121,5 +121,5 @@ pub fn full_attention<const M: i32, const N: i32, const D: i32>(
         acc = mma(p.cast::<bf16>(), values.load((j, 0)), acc * decay.spread(Axis::<1>));
         top = new_top;
     }
-    out.store((acc / total.spread(Axis::<1>)).cast::<bf16>().reshape(shape![1, M, D]));
+    out.store((acc * fast::recip(total).spread(Axis::<1>)).cast::<bf16>().reshape(shape![1, M, D]));
 }

@@ -6,7 +6,7 @@ use super::Emitter;
 use crate::Parameter;
 use crate::ptx::{Class, Code, Data, IntegerOp, Nesting, Opcode, Operand};
 use crate::rewrite::Carried;
-use crate::step::Step;
+use crate::step::{BodyExt, Step};
 
 pub(super) struct OpenLoop {
     carried: Vec<Operand>,
@@ -81,8 +81,7 @@ impl Emitter<'_> {
         }
         self.code.settle(&carried);
         self.code.perform(Opcode::Label(top), &[], &[]);
-        let mut is_long = false;
-        body.walk(region, &mut |_, inner| is_long |= inner.op.is_mma() || matches!(inner.op, Step::Acquire(_)));
+        let is_long = body.holds(region, |inner| inner.op.is_mma() || matches!(inner.op, Step::Acquire(_)));
         self.code.guarded((Operand::TRUE, is_long), Opcode::NoUnroll, &[], &[]);
         self.loops.push(OpenLoop { carried: carried.clone(), next_pass, done });
         if let Some(values) = self.region(region) {

@@ -8,8 +8,9 @@ use super::words::Address;
 use super::{Emitter, Tile};
 use crate::Parameter;
 use crate::layout::{coordinate, subsets, union};
+use crate::plan::Cast;
 use crate::ptx::{Class, IntegerOp, Opcode, Operand, Operands, Space};
-use crate::step::{BufferId, Cast, Transfer};
+use crate::step::{BufferId, Transfer};
 
 /// An instruction holds a signed offset of 24 bits.
 const MAX_OFFSET: i64 = 1 << 23;

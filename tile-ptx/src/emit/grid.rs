@@ -2,7 +2,7 @@
 //!
 //! Hardware blocks lie along x alone, which has no limit of 65535. Each cluster takes *turns*: one, or if it is
 //! persistent every so-manyth. A turn's number is unfolded in row-major order, and then rearranged as the
-//! [`Order`](crate::step::Order) says.
+//! [`Order`](crate::plan::Order) says.
 
 use tile_ir::Comparison;
 

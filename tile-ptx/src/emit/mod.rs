@@ -26,8 +26,9 @@ use tile_ir::{Comparison, Instruction, Kernel, Op, Shape, Value};
 
 use crate::facts::Oracle;
 use crate::layout::{Layout, ThreadMap, bits, coordinate, unit};
+use crate::plan::{Plan, Schedule};
 use crate::ptx::{Class, Code, IntegerOp, Listing, Opcode, Operand, Special};
-use crate::step::{Plan, Schedule, Step};
+use crate::step::Step;
 use crate::{Architecture, CompileError, Parameter};
 
 /// Tiles multiply a trace's ops, so without a limit one could take all of the host's memory.

@@ -2,7 +2,7 @@
 
 use tile_ir::{MAX_RANK, TensorArgument, TensorParameter};
 
-use crate::plan::WRAPPING_STRIDE;
+use crate::tensor_map::WRAPPING_STRIDE;
 
 /// The widest access that one thread can make. A warm launch compares just so much of an address.
 pub const MAX_VECTOR_BYTES: u32 = TensorArgument::ALIGNMENT as u32;

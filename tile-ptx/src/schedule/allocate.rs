@@ -6,7 +6,8 @@ use cranelift_entity::SecondaryMap;
 use tile_ir::Region;
 
 use crate::hopper::{Ring, Rings};
-use crate::step::{Body, BufferId, Schedule};
+use crate::plan::Schedule;
+use crate::step::{Body, BufferId};
 
 /// Swizzles assume that a buffer starts at the first bank.
 const ALIGNMENT: u64 = 128;

@@ -3,15 +3,17 @@
 //! It follows the accesses made since the last barrier. A new one needs a barrier first if it may meet one of those
 //! from another thread, and either of the two writes.
 
-use cranelift_entity::EntitySet;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use tile_ir::{BinaryOp, ExitKind, Inst, Kernel, MemoryOrder, Op, Region};
 
+use crate::plan::Schedule;
 use crate::rewrite::{Copier, Rewrite};
-use crate::step::{BufferId, Schedule, Step, Transfer};
+use crate::step::{BufferId, Step, Transfer};
 
 /// If the kernel is `persistent`, one tile's use of shared memory is followed by the next one's.
 pub fn place_barriers(kernel: &Kernel, schedule: &mut Schedule, persistent: bool) {
-    let mut hazards = Hazards { kernel, schedule, before: EntitySet::new(), loops: Vec::new(), returns: Vec::new() };
+    let (before, carried, loops, returns) = Default::default();
+    let mut hazards = Hazards { kernel, schedule, before, carried, loops, returns };
     let mut at_start = Vec::new();
     loop {
         let at_end = hazards.region(schedule.body.root(), at_start.clone());
@@ -64,6 +66,9 @@ struct Hazards<'a> {
     schedule: &'a Schedule,
     /// The instructions that need a barrier ahead of them.
     before: EntitySet<Inst>,
+    /// What each loop has been seen to carry into its next pass. Finding that anew at each visit would double the work
+    /// with each level of nesting.
+    carried: SecondaryMap<Inst, Pending<'a>>,
     loops: Vec<Exits<'a>>,
     returns: Pending<'a>,
 }
@@ -95,10 +100,12 @@ impl<'a> Hazards<'a> {
                 return after;
             }
             Step::Tile(Op::For | Op::Loop) => loop {
+                merge(&mut pending, self.carried[inst].iter().copied());
                 self.loops.push(Exits::default());
                 let yielded = self.region(data.regions[0], pending.clone());
                 let exits = self.loops.pop().unwrap_or_default();
-                if !merge(&mut pending, yielded.into_iter().chain(exits.continues)) {
+                merge(&mut self.carried[inst], yielded.into_iter().chain(exits.continues));
+                if !merge(&mut pending, self.carried[inst].iter().copied()) {
                     merge(&mut pending, exits.breaks);
                     return pending;
                 }

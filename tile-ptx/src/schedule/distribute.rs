@@ -14,8 +14,9 @@ use super::propagate::{Choice, factor_layouts, inverse, kept_axes, propagate};
 use super::transfer::Site;
 use crate::facts::{Facts, Oracle};
 use crate::layout::{LANE_BITS, Layout, MmaUnit, SharedLayout, axis_bits, bits, coordinate, unit};
+use crate::plan::Schedule;
 use crate::rewrite::{Carried, Copier, Rewrite, exit_targets};
-use crate::step::{Body, Buffer, BufferId, Buffers, Schedule, Step, Transfer};
+use crate::step::{Body, Buffer, BufferId, Buffers, Step, Transfer};
 
 /// Past this many shuffles for each thread, a trip through shared memory is cheaper.
 const MAX_SHUFFLES: usize = 16;

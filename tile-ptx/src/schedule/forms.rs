@@ -14,7 +14,8 @@ use super::Block;
 use super::transfer::Site;
 use crate::facts::{Facts, Linear, MAX_VECTOR_BYTES, Oracle, Proof, Property};
 use crate::hopper::Plane;
-use crate::step::{Body, BodyExt, Cast, Step};
+use crate::plan::Cast;
+use crate::step::{Body, BodyExt, Step};
 use crate::{CompileError, Form, MAX_MAP_RANK};
 
 /// The narrowest swizzle.

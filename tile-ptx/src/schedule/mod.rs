@@ -17,8 +17,9 @@ use tile_ir::Kernel;
 use crate::facts::Oracle;
 use crate::hopper::Rings;
 use crate::layout::{LANE_BITS, WarpSpread};
+use crate::plan::{Plan, Schedule};
 use crate::simplify::simplify;
-use crate::step::{Body, Buffers, Plan, Schedule};
+use crate::step::{Body, Buffers};
 use crate::verify::{verify_body, verify_casts, verify_plan};
 use crate::{Architecture, CompileError, Options, Target};
 

@@ -5,8 +5,9 @@ use tile_ir::{Inst, Op, Value};
 
 use super::Block;
 use crate::facts::Oracle;
+use crate::plan::Order;
 use crate::rewrite::{defined_within, for_each_region};
-use crate::step::{Body, Order, Step};
+use crate::step::{Body, BodyExt, Step};
 
 /// Rows in a band, for kernels that multiply. About as many columns then run together, which keeps the fewest
 /// operands in the cache.
@@ -52,11 +53,7 @@ pub fn order(block: Block<'_>, body: &Body, oracle: &Oracle<'_>) -> Order {
     let axes = grid_dependence(body);
     let (mut multiplies, mut ends, mut starts) = (false, 0, 0);
     body.walk(body.root(), &mut |_, inst| {
-        let mut holds_mma = false;
-        if inst.op == Step::Tile(Op::For) {
-            body.walk(inst.regions[0], &mut |_, inner| holds_mma |= inner.op.is_mma());
-        }
-        if holds_mma {
+        if inst.op == Step::Tile(Op::For) && body.holds(inst.regions[0], |inner| inner.op.is_mma()) {
             (multiplies, starts, ends) = (true, starts | axes[inst.operands[0]], ends | axes[inst.operands[1]]);
         }
     });

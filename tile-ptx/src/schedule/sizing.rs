@@ -8,7 +8,8 @@ use super::pipeline::{LEAST_COPY_BYTES, mma_sources};
 use crate::CompileError;
 use crate::facts::{MAX_VECTOR_BYTES, Oracle};
 use crate::layout::{MmaUnit, WarpSpread, is_vector};
-use crate::step::{Body, BodyExt, Producer, Schedule, Step};
+use crate::plan::{Producer, Schedule};
+use crate::step::{Body, BodyExt, Step};
 
 /// Accumulator registers for each thread: about half of all that it may have, or a quarter when the rest go to the
 /// operands of multiply-adds, or to the addresses of many narrow loads.
@@ -82,10 +83,10 @@ pub fn blocks_per_multiprocessor(
     if let Some(producer) = producer {
         return Some(producer.registers.blocks_per_multiprocessor);
     }
-    let (body, threads, mut is_heavy) = (&schedule.body, 1 << schedule.thread_bits, false);
+    let (body, threads) = (&schedule.body, 1 << schedule.thread_bits);
     let bytes = |value: Value| schedule.layouts[value].register_count() * body.type_of(value).element.bytes();
-    body.walk(body.root(), &mut |_, inst| {
-        is_heavy |= inst.op == Step::TensorMma || inst.results.iter().any(|&result| bytes(result) > LIGHT_BYTES);
+    let is_heavy = body.holds(body.root(), |inst| {
+        inst.op == Step::TensorMma || inst.results.iter().any(|&result| bytes(result) > LIGHT_BYTES)
     });
     let are_few = limit.checked_div(shared_bytes).is_some_and(|blocks| blocks * threads <= UNCONSTRAINED_THREADS);
     (is_heavy || are_few || threads <= SMALL_BLOCK_THREADS).then_some(1)

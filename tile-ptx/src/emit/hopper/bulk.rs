@@ -6,9 +6,9 @@ use super::STORE_BARRIERS;
 use crate::emit::Emitter;
 use crate::hopper::{BulkTransfer, RingId, WARPGROUP_BIT, WARPGROUP_THREADS};
 use crate::layout::{SharedAccess, combinations, coordinate, subsets, union, unit};
-use crate::plan::SLIDING_ROWS;
 use crate::ptx::{Class, Hopper, IntegerOp, Opcode, Operand, Operands, Special};
 use crate::step::{BufferId, Step};
+use crate::tensor_map::SLIDING_ROWS;
 
 /// A row before every tensor, by more than any tile is long. A box there is all zeros.
 const NOWHERE: i32 = -(1 << 20);

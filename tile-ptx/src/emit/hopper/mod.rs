@@ -13,8 +13,9 @@ use super::Emitter;
 use super::words::Address;
 use crate::hopper::{Ring, RingId, WARPGROUP_BIT, WARPGROUP_THREADS};
 use crate::layout::LANE_BITS;
+use crate::plan::Producer;
 use crate::ptx::{Class, Code, Hopper, IntegerOp, Opcode, Operand, Shuffle, Special};
-use crate::step::{Producer, Step};
+use crate::step::{BodyExt, Step};
 
 /// Named barriers: 0 is for all consumers, and each warpgroup has one for its turn and one for its stores.
 const TURN_BARRIERS: u32 = 1;
@@ -97,8 +98,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn consume(&mut self) {
-        let (body, mut takes_turns) = (&self.schedule.body, false);
-        body.walk(body.root(), &mut |_, inst| takes_turns |= inst.op == Step::TakeTurn);
+        let body = &self.schedule.body;
+        let takes_turns = body.holds(body.root(), |inst| inst.op == Step::TakeTurn);
         let (warpgroup, first_turn) =
             (self.warpgroup(), [Operand::word(TURN_BARRIERS), Operand::word(2 * WARPGROUP_THREADS)]);
         let is_first = self.code.compare(Comparison::Eq, warpgroup, Operand::word(0));

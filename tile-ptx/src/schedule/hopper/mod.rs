@@ -17,7 +17,8 @@ use tile_ir::Inst;
 use super::{Block, allocate, barriers, distribute, refine};
 use crate::facts::Oracle;
 use crate::hopper::{RegisterBudget, WARPGROUP_BIT};
-use crate::step::{Body, Order, Producer, Schedule};
+use crate::plan::{Order, Producer, Schedule};
+use crate::step::Body;
 
 /// Deeper rings hide no more latency.
 const MAX_DEFAULT_SLOTS: u32 = 6;

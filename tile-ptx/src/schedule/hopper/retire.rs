@@ -8,8 +8,9 @@ use cranelift_entity::SecondaryMap;
 use tile_ir::{BinaryOp, Exit, ExitKind, Inst, Op, Region, Type, Value, Values};
 
 use crate::hopper::{RingId, Rings};
+use crate::plan::Schedule;
 use crate::rewrite::{Carried, Copier, Rewrite, for_each_region, has_exit};
-use crate::step::{Body, Schedule, Step};
+use crate::step::{Body, BodyExt, Step};
 
 pub fn retire(schedule: &mut Schedule, rings: &Rings) {
     let body = &schedule.body;
@@ -252,9 +253,6 @@ impl Retire<'_> {
 
 /// Whether `inst`, or anything within it, has `value` as an operand.
 fn reads(body: &Body, inst: Inst, value: Value) -> bool {
-    let mut found = body[inst].operands.contains(&value);
-    for &region in &body[inst].regions {
-        body.walk(region, &mut |_, inner| found |= inner.operands.contains(&value));
-    }
-    found
+    body[inst].operands.contains(&value)
+        || body[inst].regions.iter().any(|&region| body.holds(region, |inner| inner.operands.contains(&value)))
 }

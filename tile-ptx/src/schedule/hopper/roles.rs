@@ -7,10 +7,11 @@ use tile_ir::{Inst, Instruction, Op, Type, Value};
 use super::survey::{Right, Source, Survey, is_multicast};
 use crate::hopper::{BulkTransfer, Plane, Product, Ring, RingId, Rings, SharedFactor};
 use crate::layout::SharedLayout;
+use crate::plan::Pair;
 use crate::rewrite::{Copier, Rewrite};
 use crate::schedule::order::grid_dependence;
 use crate::simplify::prune;
-use crate::step::{Body, BodyExt, Buffer, BufferId, Buffers, Pair, Step};
+use crate::step::{Body, BodyExt, Buffer, BufferId, Buffers, Step};
 
 pub struct Cut {
     pub producer: Body,

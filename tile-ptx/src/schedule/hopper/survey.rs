@@ -9,12 +9,13 @@ use super::roles;
 use crate::facts::{Facts, Oracle};
 use crate::hopper::{Plane, Product};
 use crate::layout::{LANE_BITS, MmaUnit, WARPGROUP_ROWS};
+use crate::plan::Pair;
 use crate::rewrite::has_exit;
 use crate::schedule::Block;
 use crate::schedule::order::grid_dependence;
 use crate::schedule::pipeline::mma_sources;
 use crate::schedule::transfer::Site;
-use crate::step::{Body, BodyExt, Pair, Step};
+use crate::step::{Body, BodyExt, Step};
 
 /// With fewer blocks along an axis, the idle partner of an odd one costs more than multicast saves.
 const MIN_ODD_BLOCKS: i64 = 9;

@@ -7,8 +7,9 @@
 use tile_ir::{ExitKind, Inst, Op};
 
 use crate::hopper::{Rings, WARPGROUP_BIT};
+use crate::plan::Schedule;
 use crate::rewrite::{Copier, Rewrite};
-use crate::step::{Schedule, Step};
+use crate::step::Step;
 
 pub fn take_turns(schedule: &mut Schedule, rings: &Rings) {
     if schedule.thread_bits as usize > WARPGROUP_BIT {

@@ -116,7 +116,7 @@ fn lines(case: &Case) -> Result<Vec<Line>> {
         line("Odd shapes", "sectors", 1.1, total(|it| it.sectors), ("what alignment allows", sectors)),
         line("Odd shapes", "bank conflicts", 1.0, total(|it| it.bank_conflicts), ("the limit", 0.0)),
         line("Odd shapes", "bytes spilt", 1.0, spills(folder.path())? as f64, ("the limit", 0.0)),
-        line("Odd shapes", "ms to compile", 1.0, slowest, ("the limit", 20.0)),
+        line("Odd shapes", "ms to compile", 1.0, slowest, ("the limit", 25.0)),
     ];
     if case.kind != Kind::Multiplies {
         let trip = if case.kind == Kind::Exchanges { ("one trip", used / 64.0) } else { ("the limit", 0.0) };

@@ -3,8 +3,9 @@
 use tile_ir::{Grid, PieceSources, TensorArgument};
 
 use super::argument::{Arg, Partition, Passed};
+use super::grid::pieces;
 use super::request::Note;
-use super::{Segments, UniqueIds, pieces};
+use super::{Segments, UniqueIds};
 use crate::Element;
 use crate::lang::chosen::{self, Chosen};
 use crate::lang::parameter::Slot;

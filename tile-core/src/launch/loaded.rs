@@ -3,7 +3,8 @@
 use std::any::TypeId;
 use std::sync::{Arc, PoisonError};
 
-use super::{Arg, Launch, Passed, TRACES, Trace};
+use super::traces::{TRACES, Trace};
+use super::{Arg, Launch, Passed};
 use crate::device::PreparedKernel;
 use crate::lang::Val;
 use crate::lang::parameter::Slot;

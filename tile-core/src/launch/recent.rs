@@ -9,8 +9,9 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 use tile_ir::{Arguments, Grid, TensorArgument};
 
+use super::Launch;
 use super::request::{Request, take};
-use super::{Launch, Trace};
+use super::traces::Trace;
 use crate::Error;
 use crate::device::{Likeness, Memo, Open};
 

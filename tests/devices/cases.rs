@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use tile_dsl::prelude::*;
 use workloads::numbers::{Numeric, uniform};
 
-use crate::support::{on_each_device, same};
+use crate::support::{is_simulated, on_each_device, same};
 
 pub const TILE: i32 = 512;
 
@@ -71,9 +71,7 @@ pub fn run<E: Element, Out: Element>(
     launch: &Launcher<E, Out>,
 ) {
     on_each_device(|device| {
-        // `stand-in-cuda/run` sets this variable, and its driver is a simulator too.
-        let is_simulated = device.name().starts_with("sim") || std::env::var_os("STAND_IN").is_some();
-        let step = if is_simulated { (2 * cases.len()).div_ceil(MOST_SIMULATED) | 1 } else { 1 };
+        let step = if is_simulated(device) { (2 * cases.len()).div_ceil(MOST_SIMULATED) | 1 } else { 1 };
         let chosen: Vec<usize> =
             (0..cases.len()).filter(|case| *case < MOST_SIMULATED / 2 || case % step == 0).collect();
         for count in [chosen.len().next_multiple_of(TILE as usize), 1001] {

@@ -46,6 +46,11 @@ pub fn matrix<E>([rows, columns]: [usize; 2], element: impl Fn(usize, usize) -> 
     (0..rows * columns).map(|index| element(index / columns, index % columns)).collect()
 }
 
+/// `stand-in-cuda/run` sets this variable, and its driver is a simulator too.
+pub fn is_simulated(device: &Device) -> bool {
+    device.name().starts_with("sim") || std::env::var_os("STAND_IN").is_some()
+}
+
 /// How a matrix lies in its buffer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Storage {

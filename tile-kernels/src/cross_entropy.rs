@@ -21,7 +21,12 @@ impl Scores {
         let labels = band.load_rows(labels);
         let is_ignored = labels.lt(I::default());
         let is_valid = is_ignored | (labels.cast::<u64>() < band.width.cast::<u64>());
-        assert!(reduce_all(is_valid, Axis::<0>), "a label is past the end of its row of logits");
+        let labels_in_range = reduce_all(is_valid, Axis::<0>);
+        assert!(
+            labels_in_range,
+            "in `cross_entropy`, a label is past the end of its row of `logits`; keep each of `labels` below the number \
+             of columns, or make it negative to ignore its row"
+        );
         let (top, total) = band.top_and_total(logits);
         Scores { labels: select(is_ignored | !is_valid, -1, labels.cast::<i32>()), top, total }
     }

@@ -10,7 +10,11 @@ fn look_up_rows<E: Element, W: Element, I: Integer>(y: &mut Tensor_2<E, R, N>, t
     let (band, part) = y.tile_index();
     let (rows, ids) = (table.rows(shape![N], part), ids.tiles(shape![R]).load(band));
     let is_known = rows.contains(ids);
-    assert!(reduce_all(is_known, Axis::<0>), "`embedding` was given an id that is no row of its table");
+    let ids_in_range = reduce_all(is_known, Axis::<0>);
+    assert!(
+        ids_in_range,
+        "in `embedding`, an id is no row of `table`; keep each of `ids` from 0 to below the number of rows"
+    );
     y.store(rows.masked(is_known).gather(ids).cast::<E>());
 }
 

@@ -96,6 +96,9 @@ fn reduce_into<O: Number, E: Element>(
     if matches!(reduction, Reduction::Max | Reduction::Min) {
         context.not_empty(("x", x.shape()))?;
     }
+    if reduction == Reduction::Mean && !O::ELEMENT.is_float() && x.is_empty() && !out.is_empty() {
+        return Err(context.refusal("`x` has nothing to take the mean of, and an integer `out` cannot hold NaN".into()));
+    }
     // A mean fits its type even where the sum does not.
     if const { !O::ELEMENT.is_float() && size_of::<O>() < 8 } && reduction == Reduction::Mean {
         return reduce_in::<O, E, i64>(context, out, x, reduction);

@@ -326,14 +326,30 @@ fn decoding_follows_pages_and_merges_splits() {
 }
 
 #[test]
-fn a_length_past_its_pages_is_an_error() {
+fn a_length_a_page_or_a_sequence_out_of_range_is_an_error_in_the_callers_words() {
     on_each_device(|device| {
+        let failure = || device.synchronize().unwrap_err().to_string();
         let (table, q) = (device.zeros::<f32, 4>([6, 16, 2, 64])?, device.zeros([2, 6, 64])?);
-        let (pages, lengths) = (device.zeros([2, 3])?, device.upload([2], &[48, 49])?);
-        let cache =
-            PagedCache { keys: table.view(), values: table.view(), pages: pages.view(), lengths: lengths.view() };
-        decode_attention(&mut device.zeros(q.shape())?, &q, cache).launch()?;
-        assert!(device.synchronize().unwrap_err().to_string().contains("more than its row of `pages` holds"));
+        let decode = |last_page, last_length| {
+            let pages = device.upload([2, 3], &[0, 1, 2, 3, 4, last_page])?;
+            let lengths = device.upload([2], &[48, last_length])?;
+            let cache =
+                PagedCache { keys: table.view(), values: table.view(), pages: pages.view(), lengths: lengths.view() };
+            decode_attention(&mut device.zeros(q.shape())?, &q, cache).launch()
+        };
+        decode(5, 49)?;
+        assert!(failure().contains("more than its row of `pages` holds"));
+        for page in [-1, 6] {
+            decode(page, 33)?;
+            assert!(failure().contains("is no page of `keys`"));
+            decode(page, 32)?;
+            device.synchronize()?;
+        }
+
+        let x = device.zeros::<f32, 4>([1, 1, 8, 32])?;
+        let [queries, keys] = [8, 9].map(|end| Segments::new(&device.upload([2], &[0, end])?));
+        attention(&mut device.zeros(x.shape())?, &x, &x, &x).sequences(&queries?, &keys?).launch()?;
+        assert!(failure().contains("one of the `sequences` ends past"));
         Ok(())
     });
 }

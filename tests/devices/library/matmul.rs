@@ -178,6 +178,17 @@ fn an_epilogue_sees_whole_sums_on_every_path() {
 }
 
 #[test]
+fn a_bias_of_the_wrong_length_is_refused_at_the_epilogues_line() -> Result<(), Error> {
+    let device = Device::cpu();
+    let (a, mut fused) = (device.zeros::<bf16, 2>([8, 8])?, Fused::new(&device, [8, 8])?);
+    let MixedArgs { bias, gates, residual } = &fused.inputs;
+    let call = matmul(&mut fused.c, &a, &a).epilogue::<Mixed>(MixedArgs { bias: bias.slice(..7), gates, residual });
+    let error = call.launch().unwrap_err().to_string();
+    assert!(error.contains("an element for each column") && error.contains(file!()), "{error}");
+    Ok(())
+}
+
+#[test]
 fn each_group_of_rows_has_its_own_matrix() {
     let check = |device: &Device, splits| {
         let ([n, k], offsets) = ([72, 136].map(|extent| enlarged(device, extent)), [2, 3, 3, 140, 205]);

@@ -7,10 +7,7 @@ use tile_dsl::kernels::{Call, Operation};
 use tile_dsl::prelude::*;
 use tile_dsl::sim::Counts;
 
-/// `stand-in-cuda/run` sets this variable, and its driver is a simulator too.
-fn is_simulated(device: &Device) -> bool {
-    device.name().starts_with("sim") || env::var_os("STAND_IN").is_some()
-}
+use crate::support::is_simulated;
 
 /// Whether there is time for more cases. `TILE_SWEEP` gives a simulator them all.
 pub fn is_quick(device: &Device) -> bool {

@@ -192,6 +192,8 @@ fn integers_reach_the_ends_of_their_range() -> Result<(), Error> {
     let mut mean = device.zeros::<i32, 0>([])?;
     kernels::reduce_array(&mut mean, x.slice(..4).step(0, 3), Reduction::Mean).launch()?;
     assert_eq!(mean.to_vec()?, [i32::MAX]);
+    let of_nothing = kernels::reduce_array(&mut mean, x.slice(..0), Reduction::Mean).launch();
+    assert!(of_nothing.unwrap_err().to_string().contains("nothing to take the mean of"));
     Ok(())
 }
 

@@ -32,7 +32,7 @@ fn attention_query_gradients<E: Float>(
     log_sums: &Tensor_4<f32, -1, -1, -1, -1>,
 ) {
     let (here, Known(chunks)) = (dq.spot(), x.chunks);
-    let there = here.across(x.offsets).at_head(here.head / x.group.0);
+    let there = here.across(x.offsets, x.k.extent(2)).at_head(here.head / x.group.0);
     let (keys, values) = (there.rows(x.k), there.rows(x.v));
     let sight = x.window.of_tile(here.index, here.rows(x.q).extent(0), keys.extent(0));
     let (first, end) = sight.reach();
@@ -66,7 +66,7 @@ fn attention_key_gradients<E: Float>(
     notes: &Tensor_4<f32, -1, -1, 2, -1>,
 ) {
     let (here, Known(chunks)) = (dk.as_ref().or(dv.as_ref()).expect("there is an output").spot(), x.chunks);
-    let across = here.across(x.offsets);
+    let across = here.across(x.offsets, x.q.extent(2));
     let queries = across.rows(x.q);
     let sight = x.window.turned().of_tile(here.index, here.rows(x.k).extent(0), queries.extent(0));
     let (first, end) = sight.reach();

@@ -35,27 +35,38 @@ fn attention_decode<E: Float>(
     let piece = out.as_ref().map(|out| out.tile_index()).or(parts.as_ref().map(|parts| parts.0.tile_index()));
     let ((sequence, head, split, index, _), Known(chunks)) = (piece.expect("there is an output"), cache.chunks);
     let (pages, length, Known(page_size)) = (cache.pages.at(sequence), cache.lengths.get(sequence), cache.page_size);
-    let fits = (length >= 0) & (length.div_ceil(page_size) <= pages.extent(0));
-    assert!(fits, "a sequence's length is negative, or more than its row of `pages` holds");
-    let length = select(fits, length, 0);
+    let length_in_range = (length >= 0) & (length.div_ceil(page_size) <= pages.extent(0));
+    assert!(
+        length_in_range,
+        "in `decode_attention`, one of `lengths` is negative, or more than its row of `pages` holds"
+    );
+    let length = select(length_in_range, length, 0);
     let first = window.map_or(val(0), |before| (length - 1 - before).max(0));
     let share = (length - first).div_ceil(resolved(N)).div_ceil(splits) * resolved(N);
     let start = first + split * share;
     let count = (length - start).min(share);
     let q = load_head::<E, M>(q.at(sequence).at(head), index, chunks);
-    let mut running = Running::new(chunks);
+    let (mut running, mut are_pages) = (Running::new(chunks), full(shape![N], true));
     for j in 0..count.div_ceil(resolved(N)) {
         let own = iota(shape![N]) + j * resolved(N);
         let (positions, is_key) = (own + start, own < count);
-        let place = (pages.masked(is_key).gather(positions / page_size), positions % page_size, head);
+        let page = pages.masked(is_key).gather(positions / page_size);
+        let is_page = (page >= 0) & (page < cache.keys.extent(0));
+        let (place, is_read) = ((page, positions % page_size, head), is_key & is_page);
+        are_pages &= is_page;
         let gather = |table: &Tensor_4<E, -1, -1, -1, -1>| -> Head<E, N> {
             (0..chunks as i32)
-                .map(|chunk| table.rows(shape![D], chunk).masked(is_key).padded(E::default()).gather(place))
+                .map(|chunk| table.rows(shape![D], chunk).masked(is_read).padded(E::default()).gather(place))
                 .collect()
         };
         let scores = select(is_key.spread(Axis::<0>), dots(&q, &gather(cache.keys)), f32::NEG_INFINITY);
         running.add(scores, scale, || gather(cache.values));
     }
+    let pages_in_range = reduce_all(are_pages, Axis::<0>);
+    assert!(
+        pages_in_range,
+        "in `decode_attention`, an entry of `pages` within a sequence's length is no page of `keys` and `values`"
+    );
     if let Some(out) = out {
         store_head(out.at_mut(0).at_mut(0).at_mut(0), val(0), &running.mean());
     }

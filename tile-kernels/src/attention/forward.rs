@@ -11,7 +11,7 @@ use crate::{Call, Context, Operation};
 #[kernel]
 fn attention_forward<E: Float>(mut out: Owned<'_, E, M>, log_sums: Option<Owned<'_, f32, M>>, x: Inputs<'_, E>) {
     let (here, Known(chunks)) = (out.spot(), x.chunks);
-    let there = here.across(x.offsets).at_head(here.head / x.group.0);
+    let there = here.across(x.offsets, x.k.extent(2)).at_head(here.head / x.group.0);
     let (queries, keys, values) = (here.rows(x.q), there.rows(x.k), there.rows(x.v));
     let sight = x.window.of_tile(here.index, queries.extent(0), keys.extent(0));
     let (first, end) = sight.reach();

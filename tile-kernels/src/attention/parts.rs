@@ -223,11 +223,16 @@ impl Spot {
         self.sequence.map_or(rows, |(_, (start, end))| rows.slice((start..end, ..)))
     }
 
-    /// The same sequence on the other side, keys for queries or queries for keys, where `offsets` cut those.
-    pub fn across(self, offsets: Option<&Tensor_1<i32, -1>>) -> Spot {
-        let bounds =
-            |((at, _), offsets): ((Val<i32>, _), &Tensor_1<i32, -1>)| (at, (offsets.get(at), offsets.get(at + 1)));
-        Spot { sequence: self.sequence.zip(offsets).map(bounds), ..self }
+    /// The same sequence on the other side, keys for queries or queries for keys, where `offsets` cut so many
+    /// `positions`.
+    #[device]
+    pub fn across(self, offsets: Option<&Tensor_1<i32, -1>>, positions: Val<i32>) -> Spot {
+        let sequence = self.sequence.zip(offsets).map(|((at, _), offsets)| {
+            let (start, end) = (offsets.get(at), offsets.get(at + 1));
+            assert!(end <= positions, "in attention, one of the `sequences` ends past the last position of its array");
+            (at, (start, end))
+        });
+        Spot { sequence, ..self }
     }
 
     pub fn at_head(self, head: Val<i32>) -> Spot {

@@ -18,7 +18,7 @@ pub fn attention_repair<E: Float>(mut out: Owned<'_, E, QUERIES>, x: Inputs<'_, 
         return;
     }
     let (here, Known(chunks)) = (out.spot(), x.chunks);
-    let there = here.across(x.offsets).at_head(here.head / x.group.0);
+    let there = here.across(x.offsets, x.k.extent(2)).at_head(here.head / x.group.0);
     let (queries, keys, values) = (here.rows(x.q), there.rows(x.k), there.rows(x.v));
     let first = here.index * resolved(QUERIES);
     for row in 0..(queries.extent(0) - first).min(resolved(QUERIES)) {

@@ -55,6 +55,7 @@ impl Place {
 
     /// The same tile of a matrix as large as the result, such as a residual.
     #[device]
+    #[track_caller]
     pub fn tile<E: Element>(self, matrix: &Tensor_2<E, -1, -1>) -> Sums {
         assert!(
             matrix.extent(0) == self.size.0 && matrix.extent(1) == self.size.1,
@@ -65,6 +66,7 @@ impl Place {
 
     /// Down each column, its element of a vector, such as a bias.
     #[device]
+    #[track_caller]
     pub fn for_columns<E: Element>(self, vector: &Tensor_1<E, -1>) -> Sums {
         assert!(vector.extent(0) == self.size.1, "an epilogue's vector must have an element for each column");
         vector.tiles(shape![N]).load(self.index.1).cast::<f32>().spread(Axis::<0>)
@@ -72,6 +74,7 @@ impl Place {
 
     /// Along each row, its element of a vector.
     #[device]
+    #[track_caller]
     pub fn for_rows<E: Element>(self, vector: &Tensor_1<E, -1>) -> Sums {
         assert!(vector.extent(0) == self.size.0, "an epilogue's vector must have an element for each row");
         let vector = self.group.map_or(vector, |(start, end)| vector.slice(start..end));

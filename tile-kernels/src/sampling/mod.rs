@@ -144,7 +144,11 @@ fn draw(row: Val<i32>, counters: &Vector<i32>, seed: Val<u64>) -> Val<f32> {
 /// Checks the largest logit of each row.
 #[device]
 pub(crate) fn check_logits(tops: Tile_1<f32, R>) {
-    assert!(reduce_all(tops.is_finite(), Axis::<0>), "a row of logits holds a NaN or +inf, or nothing but -inf");
+    let finite_logits = reduce_all(tops.is_finite(), Axis::<0>);
+    assert!(
+        finite_logits,
+        "in `sample`, a row of `logits` holds a NaN or +inf, or nothing but -inf; each row needs a finite largest logit"
+    );
 }
 
 /// Chooses a token from each row of `logits`.

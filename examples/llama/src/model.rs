@@ -57,7 +57,7 @@ pub trait Model {
 /// Puts the weights on the device, and compiles and records the decoding step.
 pub fn load(device: &Device, config: &Config, weights: &mut dyn Weights, settings: Settings) -> Result<Box<dyn Model>> {
     check_names(config, weights)?;
-    let is_bf16 = config.tensors().all(|(name, _)| name.ends_with(".bias") || weights.is_bf16(&name));
+    let is_bf16 = weights.names().iter().all(|name| !name.ends_with(".weight") || weights.is_bf16(name));
     match settings.activations {
         Activations::Bf16 => load_as::<bf16, bf16>(device, config, weights, settings),
         Activations::F32 if is_bf16 => load_as::<f32, bf16>(device, config, weights, settings),

@@ -35,11 +35,12 @@ fn run(options: &Options) -> Result<()> {
     }
     let files = Files::open(&options.model)?;
     let (config, json) = read_config(options, &files.path("config.json")?)?;
+    let generation = Value::Object(files.json_or_default("generation_config.json")?);
+    options.check_ignored(&[&json, &generation], &format!("the config.json or generation_config.json of {files}"))?;
     let tokenizer = Tokenizer::open(&files)?;
     if let Some(expected) = &options.check {
         return check::run(options, &device, (&files, &config, &tokenizer), expected);
     }
-    let generation = Value::Object(files.json_or_default("generation_config.json")?);
     let end_tokens = llama::end_tokens(&generation, &json, &options.ignore_field)
         .with_context(|| format!("cannot use the generation_config.json of {files}"))?;
     // All that can be refused quickly is, before the weights are fetched.
@@ -86,14 +87,15 @@ fn summary(device: &Device, generation: &Generation, prompt: usize) -> String {
 }
 
 fn time(options: &Options, device: &Device, shape: &Path) -> Result<()> {
-    let config = match shape.to_str().and_then(benchmark::shape) {
-        Some(json) => Config::parse(&json, &[])?,
+    let (config, json) = match shape.to_str().and_then(benchmark::shape) {
+        Some(json) => (Config::parse(&json, &options.ignore_field)?, json),
         None => {
             let shapes = benchmark::SHAPES.join(", ");
             ensure!(shape.is_file(), "there is no shape {}; name one of {shapes}, or a config.json", shape.display());
-            read_config(options, shape)?.0
+            read_config(options, shape)?
         }
     };
+    options.check_ignored(&[&json], &shape.display().to_string())?;
     let steps = options.max_tokens;
     let speed = 1.0 / benchmark::seconds_per_token(device, &config, options.settings(device, 0), steps)?;
     let (name, bytes) = (device.name(), benchmark::bytes_per_token(&config));

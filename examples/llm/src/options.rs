@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Parser, ValueEnum};
 use llama::{Activations, Settings};
+use serde_json::Value;
 use tile_dsl::Simulation;
 use tile_dsl::kernels::Sampling;
 use tile_dsl::prelude::*;
@@ -83,6 +84,16 @@ impl Options {
         let mut simulation = Simulation::of(arch);
         simulation.options.race_checks = false;
         Ok(Device::simulator(simulation)?)
+    }
+
+    /// Refuses a name after `--ignore-field` that none of `files` has. `place` says what those are.
+    pub fn check_ignored(&self, files: &[&Value], place: &str) -> Result<()> {
+        match self.ignore_field.iter().find(|name| files.iter().all(|json| json.get(name).is_none())) {
+            Some(name) => {
+                bail!("--ignore-field names `{name}`, but there is no such field at the top level of {place}")
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn settings(&self, device: &Device, capacity: usize) -> Settings {

@@ -90,7 +90,9 @@ fn a_field_that_changes_the_maths_is_never_ignored() {
     );
     folder.write("generation_config.json", r#"{"repetition_penalty": 1.2, "min_length": 0, "length_penalty": 1.0}"#);
     assert_refused(folder.run(&RAW), "--ignore-field repetition_penalty");
-    folder.run(&[&RAW[..], &["--ignore-field", "repetition_penalty"]].concat()).unwrap();
+    let ignoring = |name| folder.run(&[&RAW[..], &["--ignore-field", name]].concat());
+    assert_refused(ignoring("repetition_penality"), "`repetition_penality`, but there is no such field");
+    ignoring("repetition_penalty").unwrap();
 }
 
 #[test]

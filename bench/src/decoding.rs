@@ -16,7 +16,7 @@ pub fn problem(shape: &str) -> String {
 /// A line for each shape and rival.
 pub fn lines(records: &[Record]) -> Vec<Line> {
     let line = |problem: &str, (rival, factor): (&str, f64)| {
-        let time = |contender| Record::latest_time(records, problem, contender);
+        let time = |contender| Some(Record::latest(records, problem, contender)?.1);
         let measure = Measure { name: "Decoding, either goal", unit: "us a token", goal: Goal::Faster(factor) };
         measure.line_of(problem, rival, time(OURS).zip(time(rival)))
     };

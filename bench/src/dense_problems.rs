@@ -90,8 +90,7 @@ impl DenseWork {
 
     /// The inputs and the output. Attention's are `[batch, position, head, column]`.
     pub fn arrays(&self) -> (Vec<Spec>, Spec) {
-        let spec =
-            |element, shape: &[usize]| Spec { shape: shape.into(), element, bound: 3f32.sqrt(), transposed: false };
+        let spec = Spec::new;
         if self.attends() {
             let [batch, positions, heads, columns] = self.size;
             let queries = if self.function == Function::Decode { 1 } else { positions };

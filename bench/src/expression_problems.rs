@@ -64,7 +64,7 @@ impl ExpressionWork {
         use Formula::*;
         let [rows, columns] = self.size;
         let element = if self.formula == Product { "bf16" } else { "f32" };
-        let spec = |shape: &[usize]| Spec { shape: shape.into(), element, bound: 3f32.sqrt(), transposed: false };
+        let spec = |shape: &[usize]| Spec::new(element, shape);
         let (matrix, row) = (spec(&self.size), spec(&[columns]));
         match self.formula {
             Rational | Gelu | Broadcast | Softmax | LayerNorm | BlackScholes => (vec![matrix.clone(); 3], matrix),
@@ -108,7 +108,7 @@ pub fn first_result_lines(records: &[Record]) -> Vec<Line> {
     let works = ExpressionWork::all(false).filter(|work| work.first.is_some());
     let names: Vec<_> = works.map(|work| Problem::new(Work::Expression(work)).name).collect();
     let line = |name: &String| {
-        let time = |contender| Record::latest_time(records, &format!("{FIRST}{name}"), contender);
+        let time = |contender| Some(Record::latest(records, &format!("{FIRST}{name}"), contender)?.1);
         Some(measure.line(name, time(OURS)?, (RIVAL, time(RIVAL)?)))
     };
     let lines: Vec<_> = names.iter().filter_map(line).collect();

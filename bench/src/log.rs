@@ -34,10 +34,10 @@ pub struct Record {
 }
 
 impl Record {
-    /// A contender's latest time for a problem.
-    pub fn latest_time(records: &[Record], problem: &str, contender: &str) -> Option<f64> {
-        let own = records.iter().rev().filter(|record| record.problem == problem && record.contender == contender);
-        own.filter_map(|record| record.microseconds).next()
+    /// A contender's latest result for a problem that has a time, with that time. Trials do not count.
+    pub fn latest<'a>(records: &'a [Record], problem: &str, contender: &str) -> Option<(&'a Record, f64)> {
+        let results = records.iter().rev().filter(|record| !record.trial && record.problem == problem);
+        results.filter(|record| record.contender == contender).find_map(|record| Some((record, record.microseconds?)))
     }
 
     /// Adds this to the file at `path`.

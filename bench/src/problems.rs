@@ -96,6 +96,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// One that is taken as it lies. As an input, its values have a variance of 1.
+    pub fn new(element: &'static str, shape: &[usize]) -> Spec {
+        Spec { shape: shape.into(), element, bound: 3f32.sqrt(), transposed: false }
+    }
+
     /// The number of elements.
     pub fn count(&self) -> usize {
         self.shape.iter().product()
@@ -135,8 +140,7 @@ pub const EPSILON: f32 = 1e-5;
 impl Problem {
     /// Names the work and lays out its arrays. The inputs have a variance of 1, and so does a fused product.
     pub fn new(work: Work) -> Problem {
-        let spec =
-            |element, shape: &[usize]| Spec { shape: shape.into(), element, bound: 3f32.sqrt(), transposed: false };
+        let spec = Spec::new;
         let factor = |element, [rows, columns]: [usize; 2], transposed| Spec {
             transposed,
             ..spec(element, &if transposed { [columns, rows] } else { [rows, columns] })

@@ -32,10 +32,7 @@ const GOALS: [(&str, &str, &[&str], Goal, Goal); 18] = [
 
 /// A line for each goal, and one for each problem on which we and a rival have been timed.
 pub fn lines(records: &[Record]) -> Vec<Line> {
-    let timed = |problem: &Problem, contender: &str| {
-        let results = records.iter().rev().filter(|record| !record.trial && record.problem == problem.name);
-        results.filter(|record| record.contender == contender).find_map(|record| Some((record, record.microseconds?)))
-    };
+    let timed = |problem: &Problem, contender: &str| Record::latest(records, &problem.name, contender);
     let ours = |problem: &Problem| timed(problem, TUNED).or_else(|| timed(problem, OURS));
     let problems = problems::all(false);
     let mut all = Vec::new();

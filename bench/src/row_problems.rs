@@ -83,8 +83,7 @@ impl RowWork {
     pub fn arrays(&self) -> (Vec<Spec>, Spec) {
         use Function::*;
         let [rows, columns] = self.size;
-        let spec =
-            |element, shape: &[usize]| Spec { shape: shape.into(), element, bound: 3f32.sqrt(), transposed: false };
+        let spec = Spec::new;
         let (wide, narrow, gain) = (spec("f32", &self.size), spec("bf16", &self.size), spec("bf16", &[columns]));
         let (inputs, output) = match self.function {
             Softmax | CrossEntropyBackward | CrossEntropyInPlace | Rope | Embedding => (vec![&narrow], narrow.clone()),

@@ -17,12 +17,13 @@ pub(crate) enum Place {
 
 /// One question for a device, with the answer that we rely on.
 ///
-/// Its instructions find these registers set: `%a0` and on (this thread's inputs), `%thread` and `%block` (indices),
-/// `%leader` (true in thread 0), and the addresses `%shared` (1024-aligned), `%global`, `%barrier` (an mbarrier that
-/// expects one arrival, on Hopper) and `%map`. `%r`, `%h`, `%w` and `%p` are scratch of 32, 16, 64 and 1 bits.
+/// Its instructions find these registers set: `%a0` and on (this thread's inputs), `%thread`, `%block` and `%index` (the
+/// thread's number through all blocks), `%leader` (true in thread 0), and the addresses `%shared` (1024-aligned),
+/// `%global`, `%answer`, `%barrier` (an mbarrier that expects one arrival, on Hopper) and `%map`. `%r`, `%h`, `%w` and
+/// `%p` are scratch of 32, 16, 64 and 1 bits.
 #[derive(Clone, Debug)]
 pub struct Probe {
-    /// A short name, such as `cp-async-partial`.
+    /// A short name, such as `cp-async-empty-group`.
     pub name: String,
     /// The fact, in a sentence.
     pub fact: &'static str,

@@ -119,7 +119,7 @@ impl Op {
             Op::BlockIndex(axis) | Op::GridSize(axis) | Op::Reduce(_, axis) | Op::Mask(axis) => vec![axis.to_string()],
             Op::Pick(pick) => vec![format!("{:#x}", pick.dropped), format!("{:#x}", pick.flipped)],
             Op::IndexBit(bit) => vec![format!("{bit:#x}")],
-            Op::Edge(EdgeOp::SureLength(axis)) => vec![axis.to_string()],
+            Op::Edge(EdgeOp::Length(axis) | EdgeOp::SureLength(axis)) => vec![axis.to_string()],
             Op::Edge(EdgeOp::Moved(movement, axis)) => vec![format!("{movement:?}").to_lowercase(), axis.to_string()],
             Op::Span { scale, size } => vec![scale.to_string(), size.to_string()],
             Op::Unary(UnaryOp::Round(rounding)) => vec![rounding_name(*rounding).into()],
@@ -132,7 +132,6 @@ impl Op {
             Op::Broadcast(axes) | Op::Permute(axes) => axes.iter().map(u8::to_string).collect(),
             Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => access.attributes(),
             Op::InlinePtx(text) => vec![format!("{text:?}")],
-            Op::Edge(EdgeOp::Length(axis)) => vec![axis.to_string()],
             _ => Vec::new(),
         }
     }

@@ -8,7 +8,7 @@
 //!
 //! Types, for each [`Op`]:
 //! - operands and results have the number, elements and shapes that the op's documentation gives;
-//! - axes exist, constants fit their type, and only `f32` takes a rounding mode;
+//! - axes exist, constants fit their type, and only `f32` and `f64` take a rounding mode;
 //! - the tensors, scalars and checks that it names exist, and a store's tensor is writable.
 //!
 //! It cannot check that an access stays inside its tensor. [`View`](crate::View)s see to that.

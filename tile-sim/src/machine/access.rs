@@ -87,10 +87,6 @@ fn update(
     }
 }
 
-fn verb(record: &Record) -> &'static str {
-    if record.kind.has(Kind::WRITE) { "write" } else { "read" }
-}
-
 /// Contiguous bytes of an access, and their offset in staging.
 #[derive(Clone, Copy, Default)]
 struct Run {
@@ -114,7 +110,7 @@ impl Run {
     #[cold]
     fn stray(self, space: Space, offset: i64, size: usize, record: &Record) -> Outcome<usize> {
         let inside = if offset < 0 { 0 } else { (size as i64 - offset).max(0) };
-        let (verb, lane, offset) = (verb(record), self.owner.at(inside as u32), offset + inside);
+        let (verb, lane, offset) = (record.verb(), self.owner.at(inside as u32), offset + inside);
         let whose = if record.kind.has(Kind::SEVERAL_LANES) { "the warp's".into() } else { format!("lane {lane}'s") };
         stop(
             FaultKind::OutOfBounds,
@@ -296,7 +292,7 @@ impl Context<'_, '_> {
     fn access_global(&mut self, runs: &[Run], record: &Record, data: &mut Move<'_>) -> Outcome<()> {
         let (writes, address) = (record.kind.has(Kind::WRITE), runs[0].address);
         let Some(buffer) = self.worker.buffer(self.grid, address) else {
-            let message = format!("a {} at {address:#x}, which is in or near no live allocation", verb(record));
+            let message = format!("a {} at {address:#x}, which is in or near no live allocation", record.verb());
             return stop(FaultKind::OutOfBounds, message);
         };
         let (allocation, usage) = (buffer.allocation, Usage::of(record.kind));

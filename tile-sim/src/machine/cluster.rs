@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::barrier::Barrier;
 use super::mbarrier::Mbarrier;
-use super::warp::State;
+use super::warp::{Path, State};
 use super::{Context, Grid, Stop, Wait, Warp, Worker};
 use crate::FaultKind::{Misaligned, MissingWait, OutOfBounds, OverwrittenInUse, Race, Uninitialised};
 use crate::memory::Bytes;
@@ -144,16 +144,18 @@ impl Resident {
 
     /// The fault for a cluster that spins while none finishes.
     pub fn give_up(&self, grid: &Grid<'_>, polls: u64) -> Option<Box<Fault>> {
-        let mut paths = self.warps.iter().flat_map(|warp| warp.paths.iter().map(move |path| (warp, path)));
-        let (warp, path) = paths.find(|(_, path)| matches!(path.state, State::Ready | State::Yielded))?;
+        let (warp, path) = self.paths().find(|(_, path)| matches!(path.state, State::Ready | State::Yielded))?;
         let message =
             format!("blocks have polled memory {polls} times and none has finished; if they do, raise `step_limit`");
         Some(grid.fault(Stop { kind: FaultKind::StepLimit, message, other: None }, warp, path.pc))
     }
 
+    fn paths(&self) -> impl Iterator<Item = (&Warp, &Path)> {
+        self.warps.iter().flat_map(|warp| warp.paths.iter().map(move |path| (warp, path)))
+    }
+
     fn waits(&self) -> impl Iterator<Item = &Wait> {
-        let paths = self.warps.iter().flat_map(|warp| &warp.paths);
-        paths.filter_map(|path| if let State::Waiting(wait) = &path.state { Some(wait) } else { None })
+        self.paths().filter_map(|(_, path)| if let State::Waiting(wait) = &path.state { Some(wait) } else { None })
     }
 
     fn land_copy(&mut self) -> bool {
@@ -167,7 +169,7 @@ impl Resident {
     fn deadlock(&self, grid: &Grid<'_>) -> Box<Fault> {
         let mut message = String::from("no warp can go on");
         let mut culprit = None;
-        for (warp, path) in self.warps.iter().flat_map(|warp| warp.paths.iter().map(move |path| (warp, path))) {
+        for (warp, path) in self.paths() {
             let site = grid.site(warp.order.cluster, warp.rank, warp.index, path.pc);
             let what = match &path.state {
                 State::Waiting(wait @ Wait::Phase { barrier, .. }) => {

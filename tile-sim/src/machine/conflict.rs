@@ -8,8 +8,7 @@ impl Context<'_, '_> {
     #[cold]
     pub(super) fn explain(&self, conflict: &Conflict, later: &Record, place: &str) -> Box<Stop> {
         let earlier = &conflict.earlier;
-        let noun = |record: &Record| if record.kind.has(Kind::WRITE) { "write" } else { "read" };
-        let (this, that) = (noun(later), noun(earlier));
+        let (this, that) = (later.verb(), earlier.verb());
         let is_local = earlier.cluster == later.cluster;
         let is_in_flight = is_local && earlier.kind.has(Kind::ASYNC);
         // The same mistake can show in either order. Warps mostly run in step, so their times tell which access was

@@ -98,6 +98,11 @@ pub(crate) struct Record {
 }
 
 impl Record {
+    /// What a fault calls it.
+    pub fn verb(&self) -> &'static str {
+        if self.kind.has(Kind::WRITE) { "write" } else { "read" }
+    }
+
     pub fn lanes_at(&self, byte: u32) -> u32 {
         if self.kind.has(Kind::SEVERAL_LANES) { !0 } else { 1 << self.owner.at(byte) }
     }

@@ -8,7 +8,6 @@
 //! | Write a kernel | [`kernel`], the types in [`lang`], and the ops in [`lang::ops`] |
 //! | Run it | [`Devices::auto`], [`Array`] and [`Launch`] |
 //! | Call a tuned one | [`kernels`] |
-//! | Fuse array maths | [`Expr`] and [`expr`] |
 //! | Write array maths, and no kernel | [`Expr`], and the methods in [`expr`] |
 //!
 //! The [`prelude`] has all that most programs need. The manual is in this package's `docs` folder; start at

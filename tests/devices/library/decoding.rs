@@ -157,7 +157,7 @@ fn bad_ids_logits_and_settings_are_errors() -> Result<(), Error> {
         for (repeats, sampling) in [(1, warm), (1, Sampling::default()), (99, Sampling { top_p: 0.5, ..warm })] {
             let logits = device.upload([1, 2 * repeats], &row.repeat(repeats))?;
             kernels::sample(&mut tokens, &logits, &counters, sampling).tiles([1, 2]).launch()?;
-            assert!(device.synchronize().unwrap_err().to_string().contains("a row of logits"));
+            assert!(device.synchronize().unwrap_err().to_string().contains("in `sample`, a row of `logits`"));
         }
     }
     let (mut y, x) = (device.zeros::<f32, 2>([1, 2])?, device.zeros::<f32, 2>([1, 2])?);
@@ -168,7 +168,7 @@ fn bad_ids_logits_and_settings_are_errors() -> Result<(), Error> {
     let heads = y.view_mut().reshape([1, 1, 2])?;
     assert_refused(kernels::rope(heads, &counters, x.at(0), Pairs::Halves), &["[2]", "[1, 1, 2]"]);
     kernels::embedding(&mut y, &device.zeros::<bf16, 2>([1, 2])?, &counters).launch()?;
-    assert!(device.synchronize().unwrap_err().to_string().contains("`embedding` was given an id"));
+    assert!(device.synchronize().unwrap_err().to_string().contains("in `embedding`, an id is no row of `table`"));
     Ok(())
 }
 

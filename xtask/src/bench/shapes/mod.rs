@@ -1,5 +1,6 @@
 //! Kernels on shapes that nothing was tuned to: odd pitches, narrow types, thin tiles and high ranks, at three sizes.
 
+mod expressions;
 mod library;
 mod own;
 mod rig;
@@ -62,7 +63,7 @@ impl Case {
 }
 
 fn cases() -> impl Iterator<Item = Case> {
-    own::cases().into_iter().chain(library::cases())
+    own::cases().into_iter().chain(library::cases()).chain(expressions::cases())
 }
 
 /// Runs a case at each size and on each of its targets, and checks it against the CPU device.

@@ -4,7 +4,7 @@ use std::array;
 
 use tile_core::array::{AnyView, Rank};
 use tile_core::device::Buffer;
-use tile_core::expr::untyped::{Linear, Op, Tree};
+use tile_core::expr::untyped::{Linear, Tree};
 use tile_core::expr::{Holds, IntoExpr};
 use tile_core::{Array, ArrayCell, Device, Element, Error, Event, Expr, LaunchOptions, Number, Stream};
 use tile_ir::{Location, MAX_TILE_ELEMENTS};
@@ -12,8 +12,8 @@ use tile_ir::{Location, MAX_TILE_ELEMENTS};
 use crate::Explanation;
 use crate::kernel::Appetite;
 use crate::ops::{add, sub};
-use crate::plan::Plan;
-use crate::plan::memory::{Memories, Memory, Region};
+use crate::plan::memory::{Memories, Memory};
+use crate::plan::{Plan, dependent_pair};
 use crate::run::{Settings, run};
 
 /// Several statements, which are fused across each other, with the options that a launch takes.
@@ -273,50 +273,19 @@ impl<'a> Evaluation<'a> {
             (region, value.node())
         });
         let statements: Vec<_> = statements.collect();
-        if self.are_independent {
-            self.check_independence(&statements, &mut memories)?;
+        if let Some(pair) = self.are_independent.then(|| dependent_pair(&statements, &mut memories)).flatten() {
+            let [earlier, location] = pair.map(|statement| self.statements[statement].location);
+            let message = format!(
+                "this statement is not independent of the one at {earlier}: one writes elements that the other uses; \
+                 start from `Evaluation::sequential()`"
+            );
+            return Err(Error::Expression { message, location });
         }
         let plan = Plan::new(&statements, memories, Appetite::of(device, self.settings.tile_elements));
         let Some(kernel) = plan.kernels.iter().find(|kernel| !kernel.is_countable()) else { return Ok(plan) };
         let (extents, tile) = (&kernel.extents, &kernel.design.tile);
         let message = format!("a kernel has fewer than 2^31 tiles, but this needs {extents:?} in tiles of {tile:?}");
         Err(Error::Expression { message, location: Location::caller() })
-    }
-
-    fn check_independence<'t>(
-        &self,
-        statements: &[(Region, &'t tile_core::expr::untyped::Node)],
-        memories: &mut Memories<'t>,
-    ) -> Result<(), Error> {
-        let mut accesses = Vec::new();
-        for (statement, (to, value)) in statements.iter().enumerate() {
-            accesses.push((to.clone(), statement, true));
-            for node in value.all() {
-                if let (&Op::Array(address), Some(buffer)) = (&node.op, node.buffer()) {
-                    accesses.push((memories.region(buffer, address, &node.shape), statement, false));
-                }
-            }
-        }
-        // Each is compared only with those of its memory that have begun and not ended where it begins.
-        accesses.sort_by_key(|(region, ..)| (region.memory, region.span()));
-        let mut open = [Vec::<&(Region, usize, bool)>::new(), Vec::new()];
-        for access @ (region, statement, writes) in &accesses {
-            for others in &mut open[usize::from(!writes)..] {
-                others.retain(|(other, ..)| other.memory == region.memory && other.span()[1] >= region.span()[0]);
-                if let Some((_, other, _)) = others.iter().find(|other| other.1 != *statement && other.0.meets(region))
-                {
-                    let [earlier, later] =
-                        [other.min(statement), other.max(statement)].map(|&it| self.statements[it].location);
-                    let message = format!(
-                        "this statement is not independent of the one at {earlier}: one writes elements that the \
-                         other uses; start from `Evaluation::sequential()`"
-                    );
-                    return Err(Error::Expression { message, location: later });
-                }
-            }
-            open[usize::from(*writes)].push(access);
-        }
-        Ok(())
     }
 }
 

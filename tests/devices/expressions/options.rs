@@ -22,9 +22,9 @@ fn a_loop_over_scalars_and_sizes_is_traced_once() {
         }
         Ok(())
     });
-    // The CPU device has other tiles than a GPU.
+    // A GPU has one tile for these, and the CPU device two others.
     let traces = TRACES.load(Ordering::Relaxed);
-    assert!(traces <= 2, "{traces}");
+    assert!(traces <= 3, "{traces}");
 
     let x = Device::cpu().upload([9], &[0; 9]).unwrap();
     let evaluate = |evaluation: Evaluation<'_>| drop(evaluation.eval(x.map(counted)).unwrap());

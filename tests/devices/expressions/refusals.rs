@@ -91,6 +91,19 @@ fn independent_statements_are_checked() {
 }
 
 #[test]
+fn columns_are_independent_until_one_is_read_through_a_shared_expression() -> Result<(), Error> {
+    let mut a = Device::cpu().upload([3, 40], &[1; 120])?;
+    let a = a.cell();
+    let shared = a.column(39) * 2;
+    let first = |count| (0..count).fold(Evaluation::independent(), |all, j| all.assign(a.index_axis(1, j), &shared));
+    assert!(matches!(first(40).launch(), Err(Error::Expression { .. })));
+    assert!(matches!(first(39).assign(a.at(2).slice(38..39), 0).launch(), Err(Error::Expression { .. })));
+    first(39).launch()?;
+    assert_eq!(a.to_vec()?, Vec::from_iter((0..120).map(|at| if at % 40 < 39 { 2 } else { 1 })));
+    Ok(())
+}
+
+#[test]
 fn an_expression_has_one_device() {
     on_each_device(|device| {
         let (a, mut other) = (device.zeros::<i32, 1>([2])?, Device::cpu().zeros::<i32, 1>([2])?);

@@ -24,6 +24,8 @@ pub struct Appetite {
 /// Up to this many tiles of capacity, one block sweeps a row several times sooner than several kernels share it.
 const SWEPT_CAPACITIES: usize = 16;
 
+const SMALL_TILE: usize = 256;
+
 /// What a kernel asks of its tile.
 pub struct Needs<'a> {
     pub extents: &'a [usize],
@@ -40,7 +42,7 @@ pub struct Needs<'a> {
 impl Appetite {
     pub fn of(device: &Device, pinned: Option<usize>) -> Appetite {
         match device.hardware() {
-            None => Appetite { is_gpu: false, tile: 2048, pinned, capacity: 16384, run: 128, blocks: 32 },
+            None => Appetite { is_gpu: false, tile: 8192, pinned, capacity: 16384, run: 128, blocks: 32 },
             Some(gpu) => {
                 let blocks = 4 * gpu.multiprocessors as usize;
                 Appetite { is_gpu: true, tile: 1024, pinned, capacity: 16384, run: 32, blocks }
@@ -53,7 +55,7 @@ impl Appetite {
     pub fn split(self, rows: usize, length: usize, across: usize) -> Option<(usize, bool)> {
         let band = across.min(self.run);
         let (blocks, work) = (rows.div_ceil(band), length * band);
-        let parts = (self.blocks / blocks).min(work / (4 * self.tile)).min(length);
+        let parts = (self.blocks / blocks).min(work / (4 * self.tile).min(self.capacity / 2)).min(length);
         (parts >= 2 && work > self.capacity).then_some((parts, work > SWEPT_CAPACITIES * self.capacity))
     }
 
@@ -122,7 +124,8 @@ impl Appetite {
         if let [side] = &mut tile.sides[..]
             && needs.passes <= 1
         {
-            *side = budget;
+            // The interpreter works on all of a tile, so it gets a small one too.
+            *side = if self.is_gpu || *side > SMALL_TILE { budget } else { budget.min(SMALL_TILE) };
         }
         tile.sides.iter().map(|&side| side as u32).collect()
     }

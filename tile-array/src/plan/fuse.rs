@@ -23,6 +23,9 @@ type GroupId = usize;
 /// How many of the latest groups a node tries to join.
 const JOINABLE: usize = 8;
 
+/// How many kernels may each work out one number.
+const REPEATS: usize = 4;
+
 /// Where a node is stored, by its own indices.
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -79,7 +82,8 @@ impl Fuser<'_, '_> {
             return;
         }
         // Arithmetic on single numbers costs less to repeat than to store, and so do pads and casts.
-        let may_repeat = node.len() == 1 && matches!(node.op, Op::Apply(_)) || self.graph.only_moves(id);
+        let is_a_number = node.len() == 1 && matches!(node.op, Op::Apply(_));
+        let may_repeat = is_a_number && demand.uses.len() <= REPEATS || self.graph.only_moves(id);
         let inputs = node.operands.iter().filter(|operand| !self.graph[operand.node].is_a_number()).count();
         let growth = demand.uses.len().saturating_sub(1) * inputs.saturating_sub(1);
         let fits = |&(group, value): &(GroupId, ValueId)| self.can_compute(group, value, growth);

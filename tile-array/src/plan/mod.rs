@@ -3,11 +3,14 @@
 pub mod fuse;
 pub mod graph;
 pub mod group;
+mod independence;
 mod lower;
 pub mod memory;
 
 use rustc_hash::FxHashMap;
 use tile_core::expr::untyped as tree;
+
+pub use independence::dependent_pair;
 
 use self::graph::{Graph, Op};
 use self::lower::{Stage, Write};

@@ -20,8 +20,12 @@ impl<E: Element, const R: usize> fmt::Display for Expr<'_, E, R> {
             Ok(root) => root,
             Err(error) => return write!(f, "{error}"),
         };
-        let mut uses = FxHashMap::<*const Node, usize>::default();
-        root.all().flat_map(Node::operands).for_each(|operand| *uses.entry(operand).or_default() += 1);
+        let (mut uses, mut unseen) = (FxHashMap::<*const Node, usize>::default(), vec![root]);
+        while let Some(node) = unseen.pop() {
+            unseen.extend(
+                node.operands().filter(|&it| *uses.entry(it).and_modify(|count| *count += 1).or_insert(1) == 1),
+            );
+        }
         let (mut numbers, mut trees) = (FxHashMap::<*const Node, usize>::default(), VecDeque::from([root]));
         while let Some(top) = trees.pop_front() {
             if let Some(number) = numbers.get(&ptr::from_ref(top)) {

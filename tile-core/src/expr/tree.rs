@@ -5,7 +5,6 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use tile_ir::{Element, Location, MAX_RANK, Reduction};
 
@@ -106,16 +105,6 @@ pub struct Node {
 impl Node {
     pub fn operands(&self) -> impl DoubleEndedIterator<Item = &Node> + ExactSizeIterator + Clone {
         self.operands.iter().map(|operand| &**operand)
-    }
-
-    /// This node and each one below it, once.
-    pub fn all(&self) -> impl Iterator<Item = &Node> {
-        let (mut seen, mut pending) = (FxHashSet::<*const Node>::default(), vec![self]);
-        std::iter::from_fn(move || {
-            let node = pending.pop()?;
-            pending.extend(node.operands().filter(|&operand| seen.insert(operand)));
-            Some(node)
-        })
     }
 
     /// The memory of an [`Op::Array`].

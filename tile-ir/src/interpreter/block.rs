@@ -1,9 +1,12 @@
 //! Runs one block at a time: control flow, and the choice of a loop for each op.
 
+use std::ops::Range;
+use std::slice::Iter;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::access::Visit;
 use super::slots::{ALIGNMENT, Slots};
+use super::steps::{Step, StripOp};
 use super::words::{self, Scratch, Word};
 use super::{lanes, tiles};
 use crate::{Arguments, Definition, Exit, ExitKind, Graph, Instruction, Kernel, MAX_RANK, Op, Region, UnaryOp, Value};
@@ -21,12 +24,35 @@ pub(super) struct Machine<'a> {
     /// Where the slots start within `buffer`, so that they are aligned.
     base: usize,
     scratch: Scratch,
-    /// The last unlikely mask, if it was false everywhere.
-    idle_mask: Option<Value>,
 }
 
 /// An exit on its way out, with the loops that it has already left taken off its count.
 type Leaving<'a> = (ExitKind, &'a [Value]);
+
+/// The words on either side of a result, where its operands lie.
+#[derive(Clone, Copy)]
+struct Others<'a> {
+    before: &'a [Word],
+    after: &'a [Word],
+    after_start: usize,
+}
+
+#[inline(always)]
+fn split(buffer: &mut [Word], result: Range<usize>) -> (&mut [Word], Others<'_>) {
+    let (before, rest) = buffer.split_at_mut(result.start);
+    let (out, after) = rest.split_at_mut(result.end - result.start);
+    (out, Others { before, after, after_start: result.end })
+}
+
+impl<'a> Others<'a> {
+    #[inline(always)]
+    fn at(self, place: Range<usize>) -> &'a [Word] {
+        match place.start.checked_sub(self.after_start) {
+            Some(start) => &self.after[start..place.end - self.after_start],
+            None => &self.before[place],
+        }
+    }
+}
 
 impl<'a> Machine<'a> {
     /// # Safety
@@ -52,7 +78,6 @@ impl<'a> Machine<'a> {
             buffer,
             base,
             scratch: Vec::new(),
-            idle_mask: None,
         }
     }
 
@@ -66,17 +91,9 @@ impl<'a> Machine<'a> {
 
     fn run_region(&mut self, region: Region) -> Leaving<'a> {
         let graph = self.graph;
-        for (&id, inst) in self.slots.steps[region].iter().map(|id| (id, &graph[*id])) {
-            let leaving = match inst.op {
-                _ if self.idle_mask.is_some() && self.slots.shortcuts.mask_of(id) == self.idle_mask => None,
-                Op::If => self.run_branch(inst),
-                Op::For | Op::Loop => self.run_loop(inst),
-                _ => {
-                    self.run_op(inst);
-                    None
-                }
-            };
-            if let Some(leaving) = leaving {
+        let mut steps = self.slots.steps[region].iter();
+        while let Some(inst) = self.run_ops(&mut steps) {
+            if let Some(leaving) = if inst.op == Op::If { self.run_branch(inst) } else { self.run_loop(inst) } {
                 return leaving;
             }
         }
@@ -144,18 +161,62 @@ impl<'a> Machine<'a> {
         self.buffer[self.base + self.slots.of(value).start].cast_signed()
     }
 
-    /// Runs an op with no regions, in the widest vectors that this processor is known to have.
-    fn run_op(&mut self, inst: &Instruction) {
+    /// Runs ops up to a loop or a branch, which it gives, in the widest vectors that this processor is known to have.
+    fn run_ops(&mut self, steps: &mut Iter<'_, Step>) -> Option<&'a Instruction> {
         #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-            #[target_feature(enable = "avx2,fma")]
-            fn with_avx2(machine: &mut Machine<'_>, inst: &Instruction) {
-                machine.dispatch(inst);
+        {
+            macro_rules! with_features {
+                ($($feature:tt)*) => {
+                    if $(is_x86_feature_detected!($feature))&&* {
+                        $(#[target_feature(enable = $feature)])*
+                        fn run<'a>(machine: &mut Machine<'a>, steps: &mut Iter<'_, Step>) -> Option<&'a Instruction> {
+                            machine.dispatch_all(steps)
+                        }
+                        // SAFETY: the features were just detected.
+                        return unsafe { run(self, steps) };
+                    }
+                };
             }
-            // SAFETY: both features were just detected.
-            return unsafe { with_avx2(self, inst) };
+            // Each is one more copy of every loop, which a debug build should not wait for.
+            #[cfg(not(debug_assertions))]
+            with_features!("avx512f" "avx512vl" "avx512dq" "avx512bw");
+            with_features!("avx2" "fma");
         }
-        self.dispatch(inst);
+        self.dispatch_all(steps)
+    }
+
+    #[inline(always)]
+    fn dispatch_all(&mut self, steps: &mut Iter<'_, Step>) -> Option<&'a Instruction> {
+        loop {
+            match steps.next()? {
+                Step::Strips(count, ops) => self.run_strips(*count, ops),
+                &Step::Whole(inst) if self.graph[inst].regions.is_empty() => self.dispatch(&self.graph[inst]),
+                &Step::Whole(inst) => return Some(&self.graph[inst]),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run_strips(&mut self, count: usize, ops: &[StripOp]) {
+        for strip in 0..count {
+            // The last unlikely mask, if it was false all along this strip.
+            let mut idle_mask = None;
+            for StripOp { op, elements: [from, to], inputs, out, result, mask } in ops {
+                if mask.is_some() && *mask == idle_mask {
+                    continue;
+                }
+                let (out, others) = split(&mut self.buffer[self.base..], out.of(strip));
+                let [x, y, z] = *inputs;
+                let inputs = [others.at(x.of(strip)), others.at(y.of(strip)), others.at(z.of(strip))];
+                match op {
+                    Op::Broadcast(_) => words::repeat(inputs[0], out),
+                    _ => lanes::apply(op, *from, *to, inputs, out),
+                }
+                if matches!(op, Op::Unary(UnaryOp::Unlikely)) {
+                    idle_mask = (out.iter().fold(0, |any, &holds| any | holds) == 0).then_some(*result);
+                }
+            }
+        }
     }
 
     #[inline(always)]
@@ -164,16 +225,8 @@ impl<'a> Machine<'a> {
         let type_of = |position: usize| graph.type_of(inst.operands[position]);
         let Some(&result) = inst.results.first() else { return self.run_effect(inst) };
         let (ty, place) = (graph.type_of(result), slots.of(result));
-        if matches!(inst.op, Op::Reshape | Op::Cast | Op::Bitcast) && slots.of(inst.operands[0]) == place {
-            return;
-        }
-
-        let (before, rest) = self.buffer[self.base..].split_at_mut(place.start);
-        let (out, after) = rest.split_at_mut(place.len());
-        let words = |value: Value| match slots.of(value) {
-            slot if slot.start < place.start => &before[slot],
-            slot => &after[slot.start - place.end..slot.end - place.end],
-        };
+        let (out, others) = split(&mut self.buffer[self.base..], place.clone());
+        let words = |value: Value| others.at(slots.of(value));
         let input = |position: usize| inst.operands.get(position).map_or(&[][..], |&operand| words(operand));
         let inputs = || [input(0), input(1), input(2)];
         match &inst.op {
@@ -185,11 +238,6 @@ impl<'a> Machine<'a> {
             &Op::BlockIndex(axis) => out[0] = self.block[usize::from(axis)],
             &Op::GridSize(axis) => out[0] = arguments.grid.0[usize::from(axis)],
             Op::Reshape | Op::InlinePtx(_) => out.copy_from_slice(input(0)),
-            Op::Unary(UnaryOp::Unlikely) => {
-                out.copy_from_slice(input(0));
-                self.idle_mask = (out.iter().fold(0, |any, &holds| any | holds) == 0).then_some(result);
-            }
-            Op::Broadcast(_) if type_of(0).is_scalar() => words::repeat(input(0), out),
             &Op::Mask(axis) => {
                 if slots.of(inst.operands[0]) != place {
                     out.copy_from_slice(input(0));
@@ -210,7 +258,7 @@ impl<'a> Machine<'a> {
                 // SAFETY: the machine's promises cover every access of its kernel.
                 unsafe { Visit::new(inst, ty, arguments, words).read(out, &mut self.scratch) };
             }
-            op => lanes::apply(op, type_of(0).element, ty.element, inputs(), out),
+            op => unreachable!("{op:?} runs in strips"),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Copies between tiles and strided host memory, a row at a time.
 
+use std::ops::RangeInclusive;
+
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
@@ -88,11 +90,10 @@ impl Window<'_> {
         let rows = if row_step.abs() < step.abs() { rows } else { 1 };
         let gathered = room::<T>(scratch, if step == 1 { 0 } else { rows * length });
         for ((in_tile, in_tensor), row) in self.rows.starts(self.first).zip((0..rows).cycle()) {
-            let start = self.pointer::<T>(in_tensor);
-            let row = if step == 1 {
-                prefetch_beyond(start.cast(), length * size_of::<T>());
+            let (start, out) = (self.pointer::<T>(in_tensor), &mut tile[in_tile..][..length]);
+            if step == 1 {
                 // SAFETY: the row is contiguous and within the window.
-                unsafe { std::slice::from_raw_parts(start, length) }
+                stream(start, unsafe { std::slice::from_raw_parts(start, length) }, out, &widen);
             } else {
                 // SAFETY: each of the plane's elements is within the window.
                 let element = |row: usize, column: usize| unsafe {
@@ -105,9 +106,8 @@ impl Window<'_> {
                     }),
                     _ => {}
                 }
-                &gathered[row * length..][..length]
-            };
-            widen(row, &mut tile[in_tile..][..length]);
+                widen(&gathered[row * length..][..length], out);
+            }
         }
     }
 
@@ -118,9 +118,8 @@ impl Window<'_> {
         for (in_tile, in_tensor) in self.rows.starts(self.first) {
             let (start, row) = (self.pointer::<T>(in_tensor), &tile[in_tile..][..length]);
             if step == 1 {
-                prefetch_beyond(start.cast(), length * size_of::<T>());
                 // SAFETY: the row is contiguous and within the window, which nothing else uses.
-                narrow(row, unsafe { std::slice::from_raw_parts_mut(start, length) });
+                stream(start, row, unsafe { std::slice::from_raw_parts_mut(start, length) }, &narrow);
             } else {
                 narrow(row, narrowed);
                 // SAFETY: each of the row's elements is within the window.
@@ -134,20 +133,24 @@ impl Window<'_> {
     }
 }
 
-/// Asks for what the next steps along a row will reach, so that it arrives while this tile is worked on. The processor
-/// sees no stream in short rows, and does not run far enough ahead of long ones.
+/// Moves a row between a tile and `memory` a few cache lines at a time, and asks for those that later steps along it will
+/// reach. They then arrive while this tile is worked on, which the processor's own look-ahead is too short for.
 #[inline(always)]
-fn prefetch_beyond(row: *const i8, bytes: usize) {
+fn stream<T, A, B>(memory: *const T, from: &[A], to: &mut [B], transfer: impl Fn(&[A], &mut [B])) {
     const CACHE_LINE: usize = 64;
-    const SHORT_ROW: usize = 512;
-    const LONGEST: usize = 8192;
-    let ahead = if bytes <= SHORT_ROW { 2 * bytes..3 * bytes } else { bytes..bytes + bytes.min(LONGEST) };
-    for _line in ahead.step_by(CACHE_LINE).map(|ahead| row.wrapping_add(ahead)) {
+    const PIECE: usize = 4 * CACHE_LINE;
+    const LEAD: RangeInclusive<usize> = 1024..=8192;
+    let (count, lead) = (PIECE / size_of::<T>(), (from.len() * size_of::<T>()).clamp(*LEAD.start(), *LEAD.end()));
+    let pieces = from.chunks(count).zip(to.chunks_mut(count));
+    for ((from, to), _ahead) in pieces.zip((lead..).step_by(PIECE).map(|ahead| memory.wrapping_byte_add(ahead))) {
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch(_line, std::arch::x86_64::_MM_HINT_T1);
+        for line in (0..from.len() * size_of::<T>()).step_by(CACHE_LINE) {
+            // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch(_ahead.wrapping_byte_add(line).cast(), std::arch::x86_64::_MM_HINT_T1)
+            };
         }
+        transfer(from, to);
     }
 }
 

@@ -1,5 +1,5 @@
 //! Runs a program on the host. This is the meaning of the language, so it stays plain: each op is one typed loop over
-//! a whole tile, in buffers that are laid out once for the kernel.
+//! a tile or a strip of it, in buffers that are laid out once for the kernel.
 
 mod access;
 mod block;
@@ -10,6 +10,7 @@ mod lanes;
 mod memory;
 mod shortcuts;
 mod slots;
+mod steps;
 mod tiles;
 mod words;
 

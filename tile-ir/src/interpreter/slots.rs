@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::lanes::RUN;
 use super::shortcuts::Shortcuts;
+use super::steps::{Step, steps};
 use super::words;
 use crate::{Element, Graph, Inst, Instruction, Op, Region, Value, Values};
 
@@ -23,8 +24,7 @@ pub(crate) struct Slots {
     pub(super) shortcuts: Shortcuts,
     /// The place of each small constant, by its element, its bits and its size. They are filled once, before any block.
     pub(super) constants: FxHashMap<(Element, u64, usize), Range<usize>>,
-    /// The other instructions of each region.
-    pub(super) steps: SecondaryMap<Region, Vec<Inst>>,
+    pub(super) steps: SecondaryMap<Region, Vec<Step>>,
 }
 
 impl Slots {
@@ -43,6 +43,13 @@ impl Slots {
 
     pub(super) fn of(&self, value: Value) -> Range<usize> {
         self.places[value].clone()
+    }
+
+    /// The bits of a constant that takes no more room than a repeated number.
+    pub(super) fn small_constant(&self, graph: &Graph, value: Value) -> Option<u64> {
+        graph
+            .constant(value)
+            .filter(|_| self.shortcuts.is_repeated(value) || graph.type_of(value).shape.elements() <= RUN)
     }
 
     /// The size of the whole buffer.
@@ -116,14 +123,13 @@ impl Allocator<'_> {
         let mut leaving = Values::new();
         for &inst in &graph[region].insts {
             let results = &graph[inst].results;
-            if let Some(bits) = results.first().and_then(|&result| self.small_constant(result)) {
+            if let Some(bits) = results.first().and_then(|&result| self.slots.small_constant(graph, result)) {
                 self.place_constant(results[0], bits);
                 continue;
             }
-            self.slots.steps[region].push(inst);
             let dead = dying.get(&inst).map_or(&[][..], |values| values);
-            let inherited =
-                same_words(graph, inst).filter(|&it| dead.contains(&it) && self.small_constant(it).is_none());
+            let inherited = same_words(graph, inst)
+                .filter(|&it| dead.contains(&it) && self.slots.small_constant(graph, it).is_none());
             match inherited {
                 Some(operand) => self.slots.places[results[0]] = self.slots.of(operand),
                 None => results.iter().for_each(|&result| self.place(result)),
@@ -142,10 +148,7 @@ impl Allocator<'_> {
             leaving.extend(results.iter().copied().filter(|result| graph[region].exit.values.contains(result)));
         }
         leaving.into_iter().for_each(|value| self.release(value));
-    }
-
-    fn small_constant(&self, value: Value) -> Option<u64> {
-        self.graph.constant(value).filter(|_| self.size(value) <= RUN * words::width(self.graph.type_of(value).element))
+        self.slots.steps[region] = steps(graph, region, &self.slots);
     }
 
     fn place_constant(&mut self, value: Value, bits: u64) {
@@ -175,7 +178,8 @@ impl Allocator<'_> {
 
     fn release(&mut self, value: Value) {
         let place = self.slots.of(value);
-        if self.small_constant(value).is_some() {
+        // A run of strips reads a repeated number again after the op that last uses it.
+        if self.slots.shortcuts.is_repeated(value) || self.slots.small_constant(self.graph, value).is_some() {
             return;
         }
         self.free.entry(place.len()).or_default().push(place.start);

@@ -1,4 +1,4 @@
-//! The work that a run can leave out: filling a whole tile with one number, and an unlikely arm that nothing takes.
+//! The work that a block can leave out: filling a whole tile with one number, and an unlikely arm that nothing takes.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 

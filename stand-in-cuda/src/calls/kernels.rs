@@ -143,7 +143,7 @@ calls! {
                 element: [U8, U16, U32, I32, U64, I64, F16, F32, F64, Bf16][element as usize],
                 address,
                 dims: slice::from_raw_parts(extents, rank).to_vec(),
-                strides_bytes: slice::from_raw_parts(strides, rank - 1).to_vec(),
+                strides_bytes: (0..rank - 1).map(|axis| *strides.add(axis)).collect(),
                 box_dims: slice::from_raw_parts(box_extents, rank).to_vec(),
                 element_strides: slice::from_raw_parts(steps, rank).to_vec(),
                 swizzle: [Swizzle::None, Swizzle::Bytes32, Swizzle::Bytes64, Swizzle::Bytes128][swizzle as usize],

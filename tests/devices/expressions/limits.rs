@@ -68,6 +68,26 @@ fn a_thousand_inputs_and_a_thousand_statements() {
 }
 
 #[test]
+fn the_arguments_of_a_kernel_fit_however_many_axes_and_scalars_it_has() {
+    on_each_device(|device| {
+        let x = device.upload([3; 6], &[1i64; 729])?;
+        let term = |step: i64| {
+            let part = x.slice((1.., 1.., 1.., 1.., 1.., 1..)).t().pad([(1, 0); 6], 0);
+            part.mul_add(step, 1).clamp(-step, step).mul_add(2, 3).clamp(0, 999)
+        };
+        let sum = (1..=40).fold(x.expr(), |sum, step| sum + term(step));
+        let is_padding = |flat: i32| [243, 81, 27, 9, 3, 1].iter().any(|unit| flat / unit % 3 == 0);
+        let expected = (0..729).map(|flat| if is_padding(flat) { 1 + 40 * 5 } else { 1 + 40 * 41 + 40 * 3 });
+        assert_eq!(sum.eval()?.to_vec()?, Vec::from_iter(expected));
+
+        let rotated = |step: usize| x.permute(std::array::from_fn(|axis| (axis + step) % 6)).reverse(step / 6 % 6);
+        let sum = (0..72).fold(x.expr(), |sum, step| sum.mul_add(1, 0).clamp(0, 999).mul_add(1, 0) + rotated(step));
+        assert_eq!(sum.eval()?.to_vec()?, [73; 729]);
+        Ok(())
+    });
+}
+
+#[test]
 fn positions_past_32_bits_and_sizes_past_the_limits() {
     on_each_device(|device| {
         let (side, seed) = (1 << 20, 7);

@@ -107,9 +107,9 @@ impl Design {
 
     /// About how many more tiles like a product's sums its epilogue holds at once.
     pub fn spare_tiles(&self) -> usize {
-        const SHORT: [&str; 15] = [
-            "+", "-", "*", "cast", "abs", "maximum", "minimum", "clamp", "mul_add", "select", "eq", "lt", "le", "gt",
-            "ge",
+        const SHORT: [&str; 16] = [
+            "+", "-", "*", "cast", "abs", "maximum", "minimum", "clamp", "mul_add", "select", "eq", "ne", "lt", "le",
+            "gt", "ge",
         ];
         let (mut matrices, mut maths) = (0, 0);
         for step in self.steps.iter().filter(|step| step.axes.has(1) && step.axes.has(2)) {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use llama::{Activations, Config, Model, Seeded, Settings, benchmark, reference};
+use llama::{Activations, Config, Model, Seeded, Settings, Values, Weights, benchmark, reference};
 use serde_json::{Value, json};
 use tile_dsl::prelude::*;
 use tile_dsl::sim::Counters;
@@ -57,6 +57,40 @@ fn a_prompt_may_be_one_token_or_several_chunks() {
     });
     assert_agrees("cpu", &small, Activations::F32, 1);
     assert_agrees("cpu", &small, Activations::F32, 1027);
+}
+
+/// The seeded weights, with an output layer that `bf16` cannot hold.
+struct WideOutput(Seeded);
+
+impl Weights for WideOutput {
+    fn names(&self) -> Vec<String> {
+        self.0.names()
+    }
+
+    fn is_bf16(&self, name: &str) -> bool {
+        name != "lm_head.weight"
+    }
+
+    fn read(&mut self, name: &str, shape: &[usize]) -> anyhow::Result<Values> {
+        let values = self.0.read(name, shape)?;
+        Ok(if self.is_bf16(name) {
+            values
+        } else {
+            Values::F32(values.into_f32().iter().map(|it| it * 1.001).collect())
+        })
+    }
+}
+
+#[test]
+fn an_output_layer_in_f32_is_not_rounded_though_the_config_ties_it() {
+    let [untied, tied] =
+        [false, true].map(|is| Config::parse(&config(json!({ "tie_word_embeddings": is })), &[]).unwrap());
+    let weights = &mut WideOutput(Seeded::new(&untied));
+    let expected = reference::logits(&untied, weights, &[3, 4]).unwrap();
+    let settings = Settings { activations: Activations::F32, capacity: 3, sampling: Default::default() };
+    let mut model = llama::load(&Device::cpu(), &tied, weights, settings).unwrap();
+    model.start(&[3, 4]).unwrap();
+    assert!(reference::error(&model.logits().unwrap(), &expected[1]) < benchmark::tolerance(&tied, Activations::F32));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tile_dsl::prelude::{Element, bf16};
 use workloads::numbers::uniform;
 
-const CONFIG: &str = r#"{"vocab_size": 99, "hidden_size": 72, "intermediate_size": 136,
+const CONFIG: &str = r#"{"model_type": "llama", "vocab_size": 99, "hidden_size": 72, "intermediate_size": 136,
     "num_hidden_layers": 1, "num_attention_heads": 2}"#;
 
 fn weights() -> Vec<u8> {

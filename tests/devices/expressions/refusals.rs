@@ -66,8 +66,8 @@ fn a_refused_statement_writes_nothing_and_nor_do_those_before_it() {
         assert!(matches!(after().eval(later.map(looping)), Err(Error::Trace { .. })));
         assert!(matches!(after().eval(later.sum().map(looping)), Err(Error::Trace { .. })));
         assert!(matches!(after().product_tiles([512; 3]).eval(&later), Err(Error::Arguments { .. })));
-        let huge = (device.full([1 << 20, 1 << 20], 1i64) * cell.sum().cast::<i64>()).cumulative_sum(Axis::<1>);
-        assert!(matches!(after().eval(huge.get([0, 0])), Err(Error::OutOfMemory { .. })));
+        let huge = (device.full([1 << 23, 1 << 22], 1i64) * cell.sum().cast::<i64>()).cumulative_sum(Axis::<1>);
+        assert!(matches!(after().tile_elements(1 << 16).eval(huge.get([0, 0])), Err(Error::OutOfMemory { .. })));
         assert_eq!((a.to_vec()?, b.to_vec()?), (vec![1; 6], vec![2; 6]));
         Ok(())
     });

@@ -109,21 +109,21 @@ pub(super) fn exp2(x: f32) -> f32 {
     if (-126.0..128.0).contains(&x) { power } else { outside }
 }
 
-/// `log2(x)` within 2 ULP, flushing subnormal operands. It vectorises too.
+/// `log2(x)` within 1 ULP, flushing subnormal operands. It vectorises too.
 #[inline(always)]
 pub(super) fn log2(x: f32) -> f32 {
     // The series of `atanh(s) / s` in `s * s` from its second term, times `2 / ln(2)`, highest power first.
-    const SCALE: f32 = 2.0 * std::f32::consts::LOG2_E;
-    const TERMS: [f32; 4] = [SCALE / 9.0, SCALE / 7.0, SCALE / 5.0, SCALE / 3.0];
+    const SCALE: f64 = 2.0 * std::f64::consts::LOG2_E;
+    const TERMS: [f64; 4] = [SCALE / 9.0, SCALE / 7.0, SCALE / 5.0, SCALE / 3.0];
     // `x` is `2^exponent * fraction`, where the fraction lies within a factor of the root of 2 from 1.
     let exponent = x.to_bits().wrapping_sub(std::f32::consts::FRAC_1_SQRT_2.to_bits()).cast_signed() >> 23;
-    let fraction = f32::from_bits(x.to_bits().wrapping_sub(exponent.cast_unsigned() << 23));
+    let fraction = f64::from(f32::from_bits(x.to_bits().wrapping_sub(exponent.cast_unsigned() << 23)));
     let s = (fraction - 1.0) / (fraction + 1.0);
     let mut rest = TERMS[0];
     for &term in &TERMS[1..] {
         rest = rest.mul_add(s * s, term);
     }
-    let logarithm = s.mul_add(SCALE, (s * s * s).mul_add(rest, exponent as f32));
+    let logarithm = s.mul_add(SCALE, (s * s * s).mul_add(rest, exponent.into())) as f32;
     let outside = if x.abs() < f32::MIN_POSITIVE {
         f32::NEG_INFINITY
     } else if x < 0.0 {

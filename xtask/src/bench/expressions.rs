@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use bench::report::{Goal, Line, Measure};
 use tile_dsl::prelude::*;
+use tile_dsl::sim::Counts;
 use workloads::expressions::{FORMULAS, Formula};
 
 use super::alone;
@@ -34,7 +35,7 @@ fn evaluate(formula: &Formula, inputs: &Array<f32, 3>) -> Result<Array<f32, 2>, 
     (formula.build)([0, 1, 2].map(|input| inputs.at(input))).eval()
 }
 
-/// The lines, and NumPy's version. Only the mean has a goal, so it alone is a line for each shape, with the worst case.
+/// The lines, and NumPy's version. Each shape has its mean and its worst case.
 pub fn measure(python: &Path) -> Result<(Vec<Line>, String)> {
     let (mut lines, mut version) = (Vec::new(), String::new());
     for shape @ [rows, columns] in SHAPES {
@@ -81,7 +82,8 @@ fn memory() -> Result<Vec<Line>> {
     let (inputs, mut kernels) = (inputs(&device, SIMULATED)?, Vec::new());
     for formula in FORMULAS {
         let launches = device.profile(|| evaluate(formula, &inputs).map(drop))?.launches;
-        kernels.extend(launches.into_iter().map(|launch| (formula.name.to_owned(), launch.total)));
+        let (_, total) = kernels.push_mut((formula.name.to_owned(), Counts::default()));
+        launches.into_iter().for_each(|launch| *total += launch.total);
     }
     Ok(alone::memory_lines(kernels))
 }

@@ -19,7 +19,7 @@ use crate::hopper::Rings;
 use crate::layout::{LANE_BITS, WarpSpread};
 use crate::plan::{Plan, Schedule};
 use crate::simplify::simplify;
-use crate::step::{Body, Buffers};
+use crate::step::{Body, BodyExt, Buffers};
 use crate::verify::{verify_body, verify_casts, verify_plan};
 use crate::{Architecture, CompileError, Options, Target};
 
@@ -31,6 +31,7 @@ struct Block<'a> {
     /// Of the threads that compute.
     thread_bits: u32,
     spread: WarpSpread,
+    multiplies: bool,
     stores_in_bulk: bool,
 }
 
@@ -42,7 +43,8 @@ pub fn schedule(
     options: &Options,
 ) -> Result<Plan, CompileError> {
     let thread_bits = LANE_BITS as u32 + options.warps.unwrap_or_else(|| sizing::warps(body, oracle)).ilog2();
-    let block = Block { kernel, options, thread_bits, spread: sizing::warp_spread(body), stores_in_bulk: false };
+    let (spread, multiplies) = (sizing::warp_spread(body), body.holds(body.root(), |inst| inst.op.is_mma()));
+    let block = Block { kernel, options, thread_bits, spread, multiplies, stores_in_bulk: false };
     sizing::check_warps(block, body)?;
     let order = order::order(block, body, oracle);
     let limit = target.shared_bytes;

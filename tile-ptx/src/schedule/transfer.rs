@@ -10,8 +10,8 @@ use crate::step::{Body, BodyExt, Step, Transfer};
 /// The cache holds global memory in lines of this size.
 const LINE_BYTES: u32 = 128;
 
-/// A thread that moves this many elements one by one runs short of registers for their addresses and masks.
-const CROWDED_SHARE: usize = 64;
+/// Beside accumulators, a thread has too few registers for the addresses and masks of this many single elements.
+const CROWDED_SHARE: usize = 32;
 
 /// A load, a store or an atomic, with what is known of its place in memory.
 #[derive(Clone, Copy)]
@@ -93,7 +93,7 @@ impl<'a> Site<'a> {
     fn layout_with(&self, block: Block<'_>, most: u32) -> Layout {
         let Some(last) = self.tile.shape.rank().checked_sub(1) else { return Layout::default() };
         let (axis, mut vector) = self.run.unwrap_or((last, 1));
-        if self.run.is_some() && self.tile.shape.elements() >> block.thread_bits >= CROWDED_SHARE {
+        if block.multiplies && self.run.is_some() && self.tile.shape.elements() >> block.thread_bits >= CROWDED_SHARE {
             // Misaligned elements still move one by one, but those of one word share an address.
             vector = vector.max(4 / self.tile.element.bytes() as u32).min(self.tile.shape.extent(axis));
         }
